@@ -10,6 +10,7 @@ from functools import cached_property, partial
 from itertools import permutations
 from typing import Any, TypeVar
 
+import numpy as np
 import torch
 from greenlet import getcurrent, greenlet
 from torch import Tensor
@@ -19,7 +20,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from pamdp.errors import InputError, explained
 from pamdp.parts.compiler import Compiler
 from pamdp.parts.seed_axis import Traced, batched, captured
-from pamdp.parts.stacks import Stack, indices
+from pamdp.parts.stacks import Stack
 
 Result = TypeVar("Result")
 
@@ -28,21 +29,28 @@ class Call:
     """One bound function of all the seeds."""
 
     def __init__(
-        self, pure: GraphModule, written: list[int], stacks: list[Stack], taking_part: Tensor
+        self, pure: GraphModule, written: list[int], stacks: list[Stack], batcher: "Batcher"
     ) -> None:
         self.stacks, self.cost = stacks, len(pure.graph.nodes)
-        self._written, self._taking_part = [stacks[index] for index in written], taking_part
+        self._written, self._batcher = [stacks[index] for index in written], batcher
+        self._rows: tuple[int, ...] = ()
+        self._taking_part = torch.zeros(batcher.size, dtype=torch.bool, device=batcher.device)
         # A CUDA graph does not keep the memory that it reads alive, so this has to.
-        self._step = batched(pure, [stack.values for stack in stacks], written, taking_part)
+        self._step = batched(
+            pure, [stack.values for stack in stacks], written, self._taking_part, batcher.fusing
+        )
 
     @cached_property
-    def _launch(self) -> Callable[[], None]:
-        return captured(self._step, self._taking_part.device)
+    def _launch(self) -> Callable[[], object]:
+        return captured(self._step, self._batcher.device)
 
     def run(self, rows: tuple[int, ...]) -> None:
-        self._taking_part.zero_()
-        launch = self._launch  # capturing runs the step, so no seed takes part yet
-        self._taking_part.index_fill_(0, indices(rows, self._taking_part.device), True)
+        launch = self._launch  # capturing runs the step, so it comes before any seed takes part
+        if rows != self._rows:
+            taking_part = np.zeros(self._batcher.size, bool)
+            taking_part[list(rows)] = True
+            self._taking_part.copy_(torch.from_numpy(taking_part))
+            self._rows = rows
         for stack in self.stacks:
             stack.send(rows)
         launch()
@@ -54,7 +62,7 @@ class Batcher:
     """What the seeds of one run share. The nth seed always has the nth row, so resuming rounds alike."""
 
     def __init__(self, device: torch.device, size: int) -> None:
-        self.device, self.size = device, size
+        self.device, self.size, self.fusing = device, size, False
         self.traces: dict[Hashable, tuple[Traced, GraphModule]] = {}
         self.calls: dict[Hashable, Call] = {}
 
@@ -144,11 +152,11 @@ class _Member(Compiler):
         batcher = self._batcher
         if key not in batcher.calls:
             stacks = [
-                self._stacks.get(id(each)) or Stack(each, batcher.size, batcher.device) for each in tensors
+                self._stacks.get(id(each)) or Stack.for_tensors(each, batcher.size, batcher.device)
+                for each in tensors
             ]
             traced, pure = batcher.traces[key]
-            taking_part = torch.zeros(batcher.size, dtype=torch.bool, device=batcher.device)
-            batcher.calls[key] = Call(pure, traced.written, stacks, taking_part)
+            batcher.calls[key] = Call(pure, traced.written, stacks, batcher)
         call = batcher.calls[key]
         for tensor, stack in zip(tensors, call.stacks, strict=True):
             if row not in stack.tensors and id(tensor) not in self._stacks:

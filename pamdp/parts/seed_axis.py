@@ -3,6 +3,7 @@
 import gc
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import torch
@@ -21,6 +22,8 @@ DECOMPOSITIONS: dict[Any, Callable[..., Tensor]] = {
 }
 # Whether a view is possible depends on strides, which the seed axis and the device both change.
 VIEWS = (aten.view.default, aten._unsafe_view.default)
+# Choosing kernels by timing them would let the rounding differ from one run to the next.
+FUSING = {"deterministic": True}
 
 
 class Traced:
@@ -55,26 +58,39 @@ class Traced:
 
 
 def batched(
-    pure: GraphModule, stacks: Sequence[Tensor], written: Sequence[int], taking_part: Tensor
-) -> Callable[[], None]:
+    pure: GraphModule,
+    stacks: Sequence[Tensor],
+    written: Sequence[int],
+    taking_part: Tensor,
+    fusing: bool = False,
+) -> Callable[[], object]:
     """Return a call that applies the graph to each row of the stacks for which `taking_part` is true.
 
     Every row is computed and the others' results are dropped, so the work is the same on every call.
     """
     for_all = torch.vmap(_moved(pure, taking_part.device))
-    targets = [stacks[index] for index in written]
-    masks = [taking_part.view(-1, *[1] * (target.dim() - 1)) for target in targets]
 
-    def step() -> None:
+    def step(taking_part: Tensor, *stacks: Tensor) -> tuple[()]:
+        targets = [stacks[index] for index in written]
+        masks = [taking_part.view(-1, *[1] * (target.dim() - 1)) for target in targets]
         # A result may be a view of another target, so none is written until all are known.
         results = list(map(torch.where, masks, for_all(*stacks), targets))
         if targets:
             torch._foreach_copy_(targets, results)
+        return ()
 
-    return step
+    arguments = [taking_part, *stacks]
+    return partial(fused(step, arguments) if fusing else step, *arguments)
 
 
-def captured(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
+def fused(function: Callable[..., Any], arguments: list[Tensor]) -> Callable[..., Any]:
+    """Have Inductor merge the function's many short kernels, each of which costs a launch. This runs it."""
+    from torch import _inductor  # slow to import
+
+    return _inductor.compile(make_fx(function)(*arguments), arguments, dict(FUSING))
+
+
+def captured(step: Callable[[], object], device: torch.device) -> Callable[[], object]:
     """On a GPU, record the step's kernels as a CUDA graph, which one call launches. This runs the step."""
     if device.type != "cuda":
         return step

@@ -6,7 +6,6 @@ fetched after. Any other, such as a weight, stays away until something uses it.
 """
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import torch
@@ -19,36 +18,45 @@ class Stack:
         self.values = torch.zeros(rows, *like.shape, dtype=like.dtype, device=device)
         self.tensors: dict[int, Tensor] = {}  # by row
         self.at_home: set[int] = set()
-        self._never_leave: set[int] = set()
+
+    @staticmethod
+    def for_tensors(like: Tensor, rows: int, device: torch.device) -> "Stack":
+        return (Stack if _may_leave(like) else _Shuttle)(like, rows, device)
 
     def add(self, row: int, tensor: Tensor) -> None:
         self.tensors[row] = tensor
         self.at_home.add(row)
-        # Memory that has met NumPy cannot be resized. If NumPy owns it, no count shows who else reads it.
-        meets_numpy = not tensor.untyped_storage().resizable()
-        if meets_numpy or type(tensor) is not Tensor or not tensor.is_floating_point():
-            self._never_leave.add(row)
 
     def send(self, rows: Sequence[int]) -> None:
         """Bring these rows of the stack up to date."""
-        if not (sent := self._at_home_among(rows)):
-            return
-        values = torch.stack([self.tensors[row] for row in sent]).to(self.values.device)
-        self.values.index_copy_(0, indices(sent, self.values.device), values)
-        for row in sent:
-            if row not in self._never_leave and not _is_shared(tensor := self.tensors[row]):
+        for row in self.at_home.intersection(rows):
+            self.values[row].copy_(tensor := self.tensors[row])
+            if _may_leave(tensor):
                 tensor.fill_(torch.nan)  # so that a read which slips past `_Away` cannot pass for a value
                 vars(tensor)["place"], tensor.__class__ = (self, row), _Away
                 self.at_home.remove(row)
 
     def fetch(self, rows: Sequence[int]) -> None:
         """Bring those of these seeds' tensors that are at home up to date."""
-        if fetched := self._at_home_among(rows):
-            values = self.values.index_select(0, indices(fetched, self.values.device)).cpu()
-            torch._foreach_copy_([self.tensors[row] for row in fetched], values.unbind())
+        for row in self.at_home.intersection(rows):
+            self.tensors[row].copy_(self.values[row])
 
-    def _at_home_among(self, rows: Sequence[int]) -> tuple[int, ...]:
-        return tuple(filter(self.at_home.__contains__, rows)) if self.at_home else ()
+
+class _Shuttle(Stack):
+    """Tensors that never leave. All rows travel in one copy, since its start costs more than its length."""
+
+    def __init__(self, like: Tensor, rows: int, device: torch.device) -> None:
+        super().__init__(like, rows, device)
+        self._load = torch.zeros_like(self.values, device="cpu", pin_memory=device.type == "cuda")
+        self._seats = self._load.unbind()
+
+    def send(self, rows: Sequence[int]) -> None:
+        torch._foreach_copy_([self._seats[row] for row in rows], [self.tensors[row] for row in rows])
+        self.values.copy_(self._load)
+
+    def fetch(self, rows: Sequence[int]) -> None:
+        self._load.copy_(self.values)
+        torch._foreach_copy_([self.tensors[row] for row in rows], [self._seats[row] for row in rows])
 
 
 class _Away(Tensor):
@@ -67,11 +75,8 @@ class _Away(Tensor):
         return func(*args, **kwargs or {})
 
 
-@lru_cache(maxsize=1024)
-def indices(rows: tuple[int, ...], device: torch.device) -> Tensor:
-    return torch.tensor(rows, device=device)
-
-
-def _is_shared(tensor: Tensor) -> bool:
+def _may_leave(tensor: Tensor) -> bool:
     storage = tensor.untyped_storage()
-    return torch._C._storage_Use_Count(storage._cdata) > 2  # the tensor, and `storage`
+    # Memory that has met NumPy cannot be resized. If NumPy owns it, no count shows who else reads it.
+    alone = storage.resizable() and torch._C._storage_Use_Count(storage._cdata) == 2  # with `storage`
+    return alone and type(tensor) is Tensor and tensor.is_floating_point()
