@@ -24,7 +24,7 @@ from pamdp.parts.networks import MLP, Activation, Weights, tensor
 from pamdp.parts.numerics import torch_numerics
 from pamdp.parts.optimiser import Report, Trainee, gradient_and_report
 from pamdp.parts.prioritised import Prioritised, PrioritySettings
-from pamdp.parts.replay import Batch
+from pamdp.parts.replay import Batch, updates_between
 from pamdp.parts.stratified import Stratified
 from pamdp.parts.trajectories import Trajectories
 from pamdp.problem import Mask, Outcome, Problem
@@ -63,10 +63,10 @@ class DQNSettings(PrioritySettings, EpsilonSettings, GridSettings):
         return ramp(self.epsilon_initial, self.epsilon_final, steps, self.epsilon_decay_steps)
 
     def updates_due(self, steps: int) -> int:
-        """Return how many updates follow this step. Fractions carry over, so the ratio holds exactly."""
+        """Return how many updates follow this step."""
         if steps % self.update_every or steps < self.warm_up:
             return 0
-        return int(steps * self.update_ratio) - int((steps - self.update_every) * self.update_ratio)
+        return updates_between(steps - self.update_every, steps, self.update_ratio)
 
 
 class DiscreteDQN(Agent):

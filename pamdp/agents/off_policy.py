@@ -219,6 +219,7 @@ class OffPolicyAgent(Agent):
         ratio = self.settings.update_ratio
         if self.settings.update_after == "episode":
             return int(ratio * (self.episode_length - 1)) if outcome.ended else 0
+        # Unlike `updates_between`, this counts from the end of the warm-up. Stored runs rest on that.
         updates, self.owed_updates = divmod(self.owed_updates + ratio, 1)
         return int(updates)
 

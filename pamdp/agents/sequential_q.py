@@ -24,6 +24,7 @@ from pamdp.parts.nudges import GREEDY, Nudges, NudgeSettings
 from pamdp.parts.numerics import torch_numerics
 from pamdp.parts.optimiser import Report, Trainee, gradient_and_report
 from pamdp.parts.products import stored
+from pamdp.parts.replay import updates_between
 from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Natural, NonNegative, Positive, Rate, Share, setting
 
@@ -156,7 +157,7 @@ class SequentialQ(Agent):
         replay, ratio, before = self.replay, self.settings.update_ratio, self.replay.added
         replay.add_step(self._observation, self._choice, self.nudges.explores, outcome)
         if replay.added >= self.settings.initial_memory_threshold:
-            for _ in range(int(before * ratio), int(replay.added * ratio)):
+            for _ in range(updates_between(before, replay.added, ratio)):
                 replay.sample(self.rng)
                 for observations in replay.sampled_observations:
                     self.scaler.standardise(observations, observations)

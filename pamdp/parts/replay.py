@@ -38,6 +38,11 @@ class ReplaySettings(Settings):
         return max(self.batch_size, self.initial_memory_threshold)
 
 
+def updates_between(before: int, after: int, ratio: float) -> int:
+    """Return the updates that the steps between two counts earn. Fractions carry over, so the ratio holds."""
+    return int(after * ratio) - int(before * ratio)
+
+
 class Batch(NamedTuple):
     observation: Tensor  # [batch, D]
     action: Tensor  # [batch, A], whatever the agent stored
