@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from pamdp.parts.kernels import kernel
-from pamdp.parts.replay import DISCOUNT, REWARD, Batch, Replay
+from pamdp.parts.replay import DISCOUNT, REWARD, Batch, Transitions
 from pamdp.problem import Outcome, Problem
 from pamdp.settings import Count, Natural, Rate, Settings, Share, setting
 
@@ -32,10 +32,10 @@ class Choice(NamedTuple):
     next_allowed: Tensor | None  # bool [batch, K], if the problem has masks
 
 
-class GreedyChains(Replay):
+class GreedyChains(Transitions):
     """A row's action part is whether it follows on from its copy's last row, then the fields of `Choice`."""
 
-    saved = (*Replay.saved, "ages")  # the steps that each copy has taken in its episode
+    saved = (*Transitions.saved, "ages")  # the steps that each copy has taken in its episode
 
     def __init__(self, problem: Problem, settings: ChainSettings, copies: int) -> None:
         size, self._settings = problem.observation_size, settings

@@ -55,8 +55,8 @@ class Batch(NamedTuple):
         return self.reward + self.discount * next_value
 
 
-class Replay:
-    """Keeps the newest transitions. `sample` refills the tensor `sampled`, which `columns` takes apart."""
+class Transitions:
+    """Keeps the newest transitions. A subclass refills the tensor `sampled`, which `columns` takes apart."""
 
     saved: tuple[str, ...] = ("added", "filled")
 
@@ -88,6 +88,14 @@ class Replay:
             gamma,
         )
 
+    def columns(self, rows: Tensor) -> Batch:
+        observation, action, next_observation, reward, discount = rows.split(list(self._widths), 1)
+        return Batch(observation, action, next_observation, reward[:, 0], discount[:, 0])
+
+
+class Replay(Transitions):
+    """Draws single transitions, all alike."""
+
     def mix_returns(self, length: int, gamma: float, weight: float) -> None:
         """Make the targets of the newest episode β·G + (1 − β)·(r + d·V), with G its discounted returns.
 
@@ -107,10 +115,6 @@ class Replay:
     def aged(self, ages: np.ndarray) -> np.ndarray:
         """Return the rows of these ages, where the newest is 0."""
         return self.rows[(self.added - 1 - ages) % len(self.rows)]
-
-    def columns(self, rows: Tensor) -> Batch:
-        observation, action, next_observation, reward, discount = rows.split(list(self._widths), 1)
-        return Batch(observation, action, next_observation, reward[:, 0], discount[:, 0])
 
 
 @kernel
