@@ -13,12 +13,12 @@ import torch
 from torch import Tensor
 
 from pamdp.agents.base import Agent, Decision, best_allowed
-from pamdp.agents.off_policy import best_value
 from pamdp.agents.views import Gridded, GridSettings
 from pamdp.parts.compiler import Compiler
 from pamdp.parts.convolutions import Convolutions
 from pamdp.parts.exploration import EpsilonSettings, ramp
 from pamdp.parts.gauges import Gauges
+from pamdp.parts.masking import best_value
 from pamdp.parts.memory import require_memory
 from pamdp.parts.networks import MLP, Activation, Weights, tensor
 from pamdp.parts.numerics import torch_numerics

@@ -11,8 +11,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from pamdp.agents.off_policy import Taken, best_value
+from pamdp.agents.off_policy import Taken
 from pamdp.agents.pdqn import MPDQN, PDQNSettings
+from pamdp.parts.masking import best_value
 from pamdp.parts.networks import Weights
 from pamdp.parts.optimiser import Report
 from pamdp.parts.replay import Batch

@@ -233,17 +233,6 @@ class OffPolicyAgent(Agent):
         taken.copy_(torch.cat([torch.zeros(1, 1), *self.decide(observation, *policy), masks], 1))
 
 
-def among(values: Tensor, allowed: Tensor | None) -> Tensor:
-    """Put the [batch, K] values of forbidden actions below all others."""
-    return values if allowed is None else values.masked_fill(~allowed, -torch.inf)
-
-
-def best_value(values: Tensor, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Return the highest of [batch, K] values among the allowed actions, and its index."""
-    best, index = among(values, allowed).max(1)
-    return best, index
-
-
 def require_parameters(problem: Problem) -> None:
     if problem.parameter_size == 0:
         raise InputError("This agent needs an action with parameters, and the task has none.")

@@ -11,10 +11,11 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
-from pamdp.agents.off_policy import OffPolicyAgent, OffPolicySettings, Taken, best_value
+from pamdp.agents.off_policy import OffPolicyAgent, OffPolicySettings, Taken
 from pamdp.errors import InputError
 from pamdp.parts.actor import BoundedOutput
 from pamdp.parts.actor_objective import ActorObjective, ActorObjectiveSettings
+from pamdp.parts.masking import best_value
 from pamdp.parts.networks import MLP, Weights
 from pamdp.parts.optimiser import Report, Trainee
 from pamdp.parts.q_networks import JointQ, MultiPassQ, SplitQ

@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from pamdp.agents.base import Agent, Decision
-from pamdp.agents.off_policy import among
 from pamdp.errors import InputError
 from pamdp.parts.advantage_curves import AdvantageCurves, CurveSettings, Scales
 from pamdp.parts.compiler import Compiler
 from pamdp.parts.gauges import Gauges
 from pamdp.parts.greedy_chains import ChainSettings, GreedyChains
 from pamdp.parts.kernels import kernel
+from pamdp.parts.masking import among
 from pamdp.parts.networks import Weights, tensor
 from pamdp.parts.normalising import ObservationScaler
 from pamdp.parts.nudges import GREEDY, Nudges, NudgeSettings

@@ -38,7 +38,7 @@ class MultiPassQ(JointQ):
         actions = problem.actions
         self._owner = torch.tensor(actions.owner)
         # Row m holds the place of each action's m-th parameter, and whether the action has one.
-        places = actions.offsets[:-1] + np.arange(max(actions.sizes))[:, None]
+        places = actions.offsets[:-1] + np.arange(problem.most_parameters)[:, None]
         present = places < actions.offsets[1:]
         self._places, self._present = torch.tensor(places * present), torch.tensor(present).float()
 
