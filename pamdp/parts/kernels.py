@@ -1,4 +1,4 @@
-"""Numba's `njit`, with a disk cache wherever there is a folder to keep one in."""
+"""Numba's `njit`, with a disk cache wherever there is a folder to keep one in, and what kernels share."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numba
+import numpy as np
 
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
@@ -15,3 +16,10 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     with suppress(RuntimeError):  # raised when neither the install nor the user's cache folder is writable
         return numba.njit(cache=True, **options)(function)
     return numba.njit(**options)(function)
+
+
+@kernel(inline="always")
+def copy_row(source: np.ndarray, destination: np.ndarray) -> None:
+    """Numba's assignment to a slice is several times slower than this."""
+    for column in range(len(source)):
+        destination[column] = source[column]

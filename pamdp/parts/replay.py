@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pamdp.errors import InputError
-from pamdp.parts.kernels import kernel
+from pamdp.parts.kernels import copy_row, kernel
 from pamdp.parts.memory import require_memory
 from pamdp.problem import Outcome
 from pamdp.settings import Count, Natural, Positive, Settings, Share, setting
@@ -154,6 +154,4 @@ def _mix_returns(rows: np.ndarray, added: int, length: int, gamma: float, weight
 def _gather(rows: np.ndarray, added: int, draws: np.ndarray, batch: np.ndarray) -> None:
     size = min(added, len(rows))
     for index in range(len(draws)):
-        source, destination = rows[int(draws[index] * size)], batch[index]
-        for column in range(len(source)):
-            destination[column] = source[column]
+        copy_row(rows[int(draws[index] * size)], batch[index])

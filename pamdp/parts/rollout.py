@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pamdp.parts.kernels import kernel
+from pamdp.parts.kernels import copy_row, kernel
 from pamdp.parts.memory import require_memory
 from pamdp.problem import Outcome
 
@@ -99,8 +99,8 @@ def _add(
     cut_short = False
     for copy in range(len(reward)):
         row = rows[step, copy]
-        _copy(shown[copy], row)
-        _copy(chosen[copy], row[shown.shape[1] :])
+        copy_row(shown[copy], row)
+        copy_row(chosen[copy], row[shown.shape[1] :])
         row[REWARD], row[TERMINATED] = reward[copy], terminated[copy]
         row[ENDED] = terminated[copy] or truncated[copy]
         cut_short |= truncated[copy]
@@ -125,10 +125,4 @@ def _gather(rows: np.ndarray, order: np.ndarray, first: int, batch: np.ndarray) 
     for index in range(batch.shape[1]):
         stretch, copy = divmod(order[first + index], rows.shape[1])
         for step in range(len(batch)):
-            _copy(rows[stretch * len(batch) + step, copy], batch[step, index])
-
-
-@kernel(inline="always")
-def _copy(source: np.ndarray, destination: np.ndarray) -> None:
-    for column in range(len(source)):  # several times as fast as assigning to a slice
-        destination[column] = source[column]
+            copy_row(rows[stretch * len(batch) + step, copy], batch[step, index])

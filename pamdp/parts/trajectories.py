@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pamdp.parts.kernels import kernel
+from pamdp.parts.kernels import copy_row, kernel
 from pamdp.parts.memory import require_memory
 from pamdp.parts.replay import Batch, ReplaySettings
 from pamdp.problem import Outcome, Problem
@@ -159,15 +159,8 @@ def _gather(
     for index in range(len(chosen)):
         row = rows[chosen[index]]
         origin, successor = int(row[ORIGIN]) % len(observations), int(row[SUCCESSOR]) % len(observations)
-        _copy(observations[origin], batch_observations[0, index])
-        _copy(observations[successor], batch_observations[1, index])
-        _copy(allowed[successor], batch_allowed[index])
+        copy_row(observations[origin], batch_observations[0, index])
+        copy_row(observations[successor], batch_observations[1, index])
+        copy_row(allowed[successor], batch_allowed[index])
         for column in range(len(batch_rows)):
             batch_rows[column, index] = row[column]
-
-
-@kernel(inline="always")
-def _copy(source: np.ndarray, destination: np.ndarray) -> None:
-    """Numba's assignment to a slice is several times slower than this."""
-    for index in range(len(source)):
-        destination[index] = source[index]
