@@ -153,6 +153,13 @@ def test_resuming_within_an_episode_changes_nothing(tmp_path, env):
     assert results(tmp_path / "parts", 0) == results(tmp_path / "whole", 0)
 
 
+def wide():
+    space = gymnasium.spaces.Box(-1, 1, (5000,), np.float64)
+    return gymnasium.wrappers.TransformObservation(
+        gymnasium.make("CartPole-v1"), lambda _: np.zeros(5000), space
+    )
+
+
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
@@ -162,6 +169,7 @@ def test_resuming_within_an_episode_changes_nothing(tmp_path, env):
             "232,630,513,987,207 terms needs .* GB",
         ),
         ("soccer", {"observation_index": (), "order": 9, "coupling": 0}, r"about 10\^59 terms"),
+        (wide, {"order": 9, "coupling": 0}, r"about 10\^5000 terms needs about 10\^4993 GB"),
         ("goal", {"observation_index": (0, 17)}, "from 0 to 16"),
         ("goal", {"observation_index": (1, 1)}, "distinct"),
         ("goal", {"parameter_std": (1, 1)}, "each of 3 actions"),

@@ -5,7 +5,6 @@ It uses Adam where the paper has RMSProp, and leaves rewards unclipped.
 
 import math
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -19,7 +18,7 @@ from pamdp.parts.convolutions import Convolutions
 from pamdp.parts.exploration import EpsilonSettings, ramp
 from pamdp.parts.gauges import Gauges
 from pamdp.parts.masking import best_value
-from pamdp.parts.memory import require_memory
+from pamdp.parts.memory import require_training_memory, weight_count
 from pamdp.parts.networks import MLP, Activation, Weights, tensor
 from pamdp.parts.numerics import torch_numerics
 from pamdp.parts.optimiser import Report, Trainee, gradient_and_report
@@ -86,9 +85,7 @@ class DiscreteDQN(Agent):
         self.mlp = MLP(settings.activation, initialisation="pytorch")
         self.convolutions = Convolutions(problem.image_shape or (problem.observation_size,), self.mlp)
         sizes = (self.convolutions.output_size, *settings.layers, problem.actions.count)
-        # Each weight has a target, two moments and a gradient.
-        floats = 5 * sum(map(math.prod, pairwise(sizes))) + 3 * settings.batch_size * sum(sizes)
-        require_memory("Training these layers at this batch size", 4 * floats)
+        require_training_memory(weight_count(sizes), settings.batch_size * sum(sizes))
 
         self.replay = replay = REPLAYS[settings.replay](problem, settings)
         weights = self.convolutions.initial(rng) + self.mlp.initial(rng, sizes)

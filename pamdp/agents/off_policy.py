@@ -17,7 +17,7 @@ from pamdp.parts.compiler import Compiler
 from pamdp.parts.exploration import ExplorationSettings, OrnsteinUhlenbeck
 from pamdp.parts.gauges import Gauges
 from pamdp.parts.hand_set import HandSetSettings
-from pamdp.parts.memory import require_memory
+from pamdp.parts.memory import require_training_memory, weight_count
 from pamdp.parts.networks import MLP, Activation, Initialisation, Weights
 from pamdp.parts.numerics import torch_numerics
 from pamdp.parts.optimiser import Report, Trainee
@@ -239,8 +239,7 @@ def require_parameters(problem: Problem) -> None:
 
 
 def _require_network_memory(problem: Problem, settings: OffPolicySettings) -> None:
-    inputs = problem.observation_size + problem.parameter_size
-    weights = sum(a * b for a, b in zip((inputs, *settings.layers), settings.layers, strict=False))
-    activations = settings.batch_size * problem.actions.count * sum(settings.layers)
-    # Two networks, each with a target, two moments and a gradient.
-    require_memory("Training these layers at this batch size", 4 * (10 * weights + activations))
+    """Allow for an actor and a critic, and for a pass for each action."""
+    count, size = problem.actions.count, problem.parameter_size
+    weights = weight_count((problem.observation_size + size, *settings.layers, count + size))
+    require_training_memory(2 * weights, settings.batch_size * count * sum(settings.layers))

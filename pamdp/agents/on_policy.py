@@ -14,7 +14,7 @@ from pamdp.agents.base import Agent, Decision
 from pamdp.errors import InputError
 from pamdp.parts.compiler import Compiler
 from pamdp.parts.gauges import Gauges
-from pamdp.parts.memory import require_memory
+from pamdp.parts.memory import require_training_memory, weight_count
 from pamdp.parts.networks import Weights
 from pamdp.parts.normalising import ObservationScaler, RewardScaler
 from pamdp.parts.numerics import torch_numerics
@@ -279,7 +279,6 @@ def _require_network_memory(problem: Problem, settings: OnPolicySettings) -> Non
     outputs = problem.actions.count + problem.parameter_size
     gates = [4 * settings.lstm_size] if settings.lstm_size else []
     sizes = (problem.observation_size, *settings.layers, *gates, outputs)
-    weights = sum(inputs * units for inputs, units in pairwise(sizes)) + 4 * settings.lstm_size**2
+    weights = weight_count(sizes) + 4 * settings.lstm_size**2
     activations = max(settings.batch_shape[0], settings.num_envs) * sum(sizes)
-    # Two networks, each with two moments and a gradient.
-    require_memory("Training these layers at this batch size", 4 * (8 * weights + 2 * activations))
+    require_training_memory(2 * weights, 2 * activations)  # an actor and a critic

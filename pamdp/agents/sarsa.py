@@ -13,7 +13,7 @@ from pamdp.parts.action_values import alpha_bound, choose, mark_traces, td_step
 from pamdp.parts.basis import Basis, BasisKind, Indices, Order, require_indices, term_count
 from pamdp.parts.compiler import Compiler
 from pamdp.parts.linear_policy import LinearPolicy, LinearPolicySettings
-from pamdp.parts.memory import require_memory
+from pamdp.parts.memory import require_memory, spelled_count
 from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Natural, Positive, Rate, Share, setting
 
@@ -146,7 +146,6 @@ def _value_basis(problem: Problem, settings: SarsaSettings) -> Basis:
     require_indices("observation_index", indices, problem.observation_size)
     coupling = settings.coupling or len(indices)
     terms = term_count(len(indices), settings.order, coupling)
-    count = f"{terms:,}" if terms < 10**15 else f"about 10^{len(str(terms)) - 1}"
     # Weights and traces for each action, and six arrays of features and rates.
-    require_memory(f"A basis of {count} terms", 8 * terms * (2 * problem.actions.count + 6))
+    require_memory(f"A basis of {spelled_count(terms)} terms", 8 * terms * (2 * problem.actions.count + 6))
     return Basis(settings.basis, indices, settings.order, coupling)

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pamdp.parts.memory import require_memory
+from pamdp.parts.memory import require_training_memory
 from pamdp.parts.networks import Weights, tensor
 from pamdp.parts.products import stored
 from pamdp.problem import Problem
@@ -56,11 +56,12 @@ class AdvantageCurves:
         self.count, self.depth = problem.actions.count, problem.most_parameters
         self._sizes = tensor(problem.actions.sizes)
         self._inputs, self._settings = problem.observation_size, settings
-        # A weight has a target, an average, two moments and a gradient.
         shapes, widths = self._shapes(), (self._inputs, *settings.layers, self.count)
         units = sum(widths) + self.depth * (settings.layers[-1] + 4 * settings.cosines)
-        floats = 6 * sum(math.prod(shape) for shape, _ in shapes.values()) + 3 * batch_size * units
-        require_memory("Training these layers at this batch size", 4 * (floats + 2 * settings.cosines**2))
+        weights = sum(math.prod(shape) for shape, _ in shapes.values())
+        require_training_memory(
+            weights, batch_size * units + settings.cosines**2
+        )  # the last is for `on_grid`
         self.names = list(shapes)
 
     def _shapes(self) -> dict[str, tuple[tuple[int, ...], float]]:

@@ -26,6 +26,7 @@ class Prioritised(Trajectories):
     """Node i of `tree` is the sum of nodes 2i and 2i + 1. Row r's priority is node `capacity + r`."""
 
     saved = (*Trajectories.saved, "tree", "highest")
+    index_bytes = 16
     settings: PrioritySettings
 
     def __init__(self, problem: Problem, settings: PrioritySettings) -> None:

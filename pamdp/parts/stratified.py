@@ -18,6 +18,7 @@ class Stratified(Trajectories):
     """A pair is known by a 64-bit hash. `strata` lists those in the memory, and `keys` gives each row's."""
 
     saved = (*Trajectories.saved, "keys", "strata")
+    index_bytes = 900  # where no pair repeats, each has a deque
 
     def __init__(self, problem: Problem, settings: TrajectorySettings) -> None:
         super().__init__(problem, settings)

@@ -29,6 +29,7 @@ class Trajectories:
     """
 
     saved: tuple[str, ...] = ("added", "oldest", "position", "episode_length", "filled")
+    index_bytes = 0  # the most that a subclass keeps for each transition, to draw by
 
     def __init__(self, problem: Problem, settings: TrajectorySettings) -> None:
         self.settings, self.capacity = settings, settings.replay_memory_size
@@ -37,7 +38,7 @@ class Trajectories:
         dtype = torch.uint8 if self._images else torch.float32
         require_memory(
             f"A replay memory of {self.capacity:,} transitions",
-            self.capacity * (dtype.itemsize * size + choices + 8 * (SUCCESSOR + 1)),
+            self.capacity * (dtype.itemsize * size + choices + 8 * (SUCCESSOR + 1) + self.index_bytes),
         )
         self.added, self.oldest = 0, 0  # the transitions kept are those from `oldest` to before `added`
         self.position, self.episode_length = 0, 0  # of the observation to be acted on
