@@ -178,3 +178,15 @@ def test_epsilon_falls_with_steps_after_the_random_ones():
 def test_refusals(options, message, tmp_path):
     with pytest.raises(pamdp.InputError, match=message):
         pamdp.train("dqn", "CartPole-v1", out=tmp_path, **options)
+
+
+@pytest.mark.parametrize("agent", ["dqn", "actor-critic"])
+@pytest.mark.parametrize(
+    ("points", "message"),
+    [(100, "10,200 actions here, which need 14 MB"), (10**6, "1,000,002,000,000 actions .* 1,304,002 GB")],
+)
+def test_too_large_a_grid_is_refused_with_its_memory(agent, points, message, tmp_path):
+    """A point has 4 parameters, 64 weights five times over, and an output with its gradient: 1,304 bytes."""
+    with pytest.raises(pamdp.InputError, match=f"{message} of memory or more. The limit is 10,000"):
+        pamdp.train(agent, "goal", grid_points=points, out=tmp_path)
+    assert not any(tmp_path.iterdir())

@@ -1,5 +1,6 @@
 """Agents for continuous or for discrete actions, put to work on hybrid ones."""
 
+import sys
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from itertools import product
@@ -11,14 +12,13 @@ from msgspec import Meta
 from pamdp.agents.base import Agent, Decision, best_allowed
 from pamdp.errors import InputError
 from pamdp.parts.compiler import Compiler
+from pamdp.parts.memory import spelled_bytes, spelled_count, training_bytes
 from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Settings, setting
 from pamdp_envs.actions import ActionLayout, ActionSpace
 
 LARGEST_GRID = 10_000
-GridPoints = Annotated[
-    int, Meta(ge=2, le=LARGEST_GRID, description=f"a whole number from 2 to {LARGEST_GRID}")
-]
+GridPoints = Annotated[int, Meta(ge=2, le=sys.maxsize, description="a whole number, 2 or more")]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +97,10 @@ class Relaxed(View):
 
 
 class Gridded(View):
-    """Each action becomes one for every point of a grid over its parameters. It needs `GridSettings`."""
+    """Each action becomes one for every point of a grid over its parameters.
+
+    Its settings are `GridSettings`, with the `layers` of a network that has an output for each point.
+    """
 
     def shown_problem(self) -> Problem:
         actions, points = self.problem.actions, self.settings.grid_points
@@ -105,9 +108,11 @@ class Gridded(View):
             self.settings.refuse_changed(["grid_points"], "the task's actions have no parameters")
         count = sum(points**size for size in actions.sizes)
         if count > max(LARGEST_GRID, actions.count):
+            each = 4 * self.problem.parameter_size + training_bytes(self.settings.layers[-1], activations=1)
             raise InputError(
-                f"A grid of {points} points a parameter has {count:,} actions here, and the limit is "
-                f"{LARGEST_GRID:,}. Lower grid_points, or use an agent that takes continuous parameters."
+                f"A grid of {points:,} points a parameter has {spelled_count(count)} actions here, which need "
+                f"{spelled_bytes(count * each)} of memory or more. The limit is {LARGEST_GRID:,} actions. Lower "
+                "grid_points, or use an agent that takes continuous parameters."
             )
         self._owner = np.repeat(np.arange(actions.count), [points**size for size in actions.sizes])
         self._parameters = np.zeros((count, self.problem.parameter_size), np.float32)
