@@ -1,5 +1,6 @@
 """Translation between an environment's own spaces and the scaled arrays of agents."""
 
+import reprlib
 from numbers import Real
 from pkgutil import resolve_name
 from typing import Any, Self
@@ -34,8 +35,7 @@ class Codec:
         wanted = (interface.observation_size, interface.parameter_sizes)
         if found != wanted:
             raise InputError(
-                f"The run was trained on {wanted[0]} observations and actions of {wanted[1]} parameters, "
-                f"but this environment has {found[0]} and {found[1]}."
+                f"The run was trained on {_described(*wanted)}, but this environment has {_described(*found)}."
             )
         self._bounds = np.array([self.layout.low, self.layout.high])
         if not np.allclose([interface.parameter_low, interface.parameter_high], self._bounds):
@@ -94,6 +94,10 @@ class Codec:
         if not self.problem.masked:
             raise InputError(f"The run began without an {MASK}. Give one in every info, from reset on.")
         return _allowed(self.actions, mask, last)
+
+
+def _described(observations: int, sizes: tuple[int, ...]) -> str:
+    return f"{observations:,} observations and {len(sizes):,} actions with {sum(sizes):,} parameters {reprlib.repr(sizes)}"
 
 
 def _layouts(driver: Driver, action_parameters: str) -> tuple[ObservationLayout, ActionTranslator]:

@@ -153,6 +153,8 @@ def test_evaluating_elsewhere_needs_the_same_spaces(tmp_path):
     assert len(run.evaluate(env="goal-xy")) == 1
     with pytest.raises(pamdp.InputError, match="trained on 14 observations"):
         run.evaluate(env="platform")
+    with pytest.raises(pamdp.InputError, match=r"1,024 actions with 1,024 parameters \((1, ){6}\.\.\.\)"):
+        run.evaluate(env="hard-move-10")
 
 
 def test_default_folders_never_collide(tmp_path, monkeypatch):
