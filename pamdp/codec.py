@@ -35,7 +35,8 @@ class Codec:
         wanted = (interface.observation_size, interface.parameter_sizes)
         if found != wanted:
             raise InputError(
-                f"The run was trained on {_described(*wanted)}, but this environment has {_described(*found)}."
+                f"The run was trained on {_described(*wanted)}, "
+                f"but this environment has {_described(*found)}."
             )
         self._bounds = np.array([self.layout.low, self.layout.high])
         if not np.allclose([interface.parameter_low, interface.parameter_high], self._bounds):
@@ -97,7 +98,8 @@ class Codec:
 
 
 def _described(observations: int, sizes: tuple[int, ...]) -> str:
-    return f"{observations:,} observations and {len(sizes):,} actions with {sum(sizes):,} parameters {reprlib.repr(sizes)}"
+    actions = f"{len(sizes):,} actions with {sum(sizes):,} parameters {reprlib.repr(sizes)}"
+    return f"{observations:,} observations and {actions}"
 
 
 def _layouts(driver: Driver, action_parameters: str) -> tuple[ObservationLayout, ActionTranslator]:

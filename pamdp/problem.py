@@ -17,9 +17,7 @@ class Problem:
     observation_high: np.ndarray
     actions: ActionLayout
     masked: bool = False  # whether the environment says which actions are allowed
-    image_shape: tuple[int, ...] | None = (
-        None  # (channels, height, width), if observations are flattened bytes
-    )
+    image_shape: tuple[int, ...] | None = None  # (channels, height, width) of flattened bytes
 
     @property
     def observation_size(self) -> int:

@@ -16,7 +16,7 @@ Attempt = Callable[[], Failure | None]
 
 
 def in_turn(attempts: Sequence[Attempt]) -> list[Failure | None]:
-    return [attempt() for attempt in attempts]
+    return [each() for each in attempts]
 
 
 def run_seeds(

@@ -249,7 +249,7 @@ def test_an_overflow_in_learning_stops_the_seed_and_saves_nothing_of_it(agent, t
 def test_seeds_that_fit_only_one_at_a_time(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=2 * 10**9))
     large = {"seeds": "0-2", "steps": 5, "replay_memory_size": 15 * 10**6}  # of 27 floats: 1.6 GB
-    with pytest.raises(pamdp.InputError, match="A batch of 3 seeds needs 4.9 GB"):
+    with pytest.raises(pamdp.InputError, match=r"A batch of 3 seeds needs 4\.9 GB"):
         train(tmp_path, device="batched-cpu", **large)
     assert len(train(tmp_path, jobs=3, **large).scores) == 3
     assert "only 1 at a time" in caplog.text

@@ -110,9 +110,9 @@ class Gridded(View):
         if count > max(LARGEST_GRID, actions.count):
             each = 4 * self.problem.parameter_size + training_bytes(self.settings.layers[-1], activations=1)
             raise InputError(
-                f"A grid of {points:,} points a parameter has {spelled_count(count)} actions here, which need "
-                f"{spelled_bytes(count * each)} of memory or more. The limit is {LARGEST_GRID:,} actions. Lower "
-                "grid_points, or use an agent that takes continuous parameters."
+                f"A grid of {points:,} points a parameter has {spelled_count(count)} actions here, which "
+                f"need {spelled_bytes(count * each)} of memory or more. The limit is {LARGEST_GRID:,} "
+                "actions. Lower grid_points, or use an agent that takes continuous parameters."
             )
         self._owner = np.repeat(np.arange(actions.count), [points**size for size in actions.sizes])
         self._parameters = np.zeros((count, self.problem.parameter_size), np.float32)
