@@ -1,44 +1,33 @@
 """`train` and `resume`: check everything, and open the run's folder."""
 
 import os
-import platform
 import re
-import shlex
-import sys
 from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import asdict, replace
-from datetime import UTC, datetime
-from importlib.metadata import version
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pamdp import __version__, presets
 from pamdp.agents.base import Agent
-from pamdp.codec import Codec
 from pamdp.devices import CPU, is_batched, open_batcher
-from pamdp.errors import InputError, notice, unknown
+from pamdp.errors import InputError, notice
 from pamdp.filming import require_filmable
 from pamdp.launch import launch
 from pamdp.loggers import require_loggers
 from pamdp.loop import recover
-from pamdp.parts.compiler import CompileError, Compiler
-from pamdp.parts.memory import require_memory, tallying
-from pamdp.plan import Budget, EnvSettings, Schedule, Seeds, parse_seeds
+from pamdp.parts.memory import require_memory
+from pamdp.plan import Budget, Seeds, parse_seeds
+from pamdp.preparing import prepare
+from pamdp.processes import job_count
 from pamdp.recipe import Recipe, is_own_task
-from pamdp.registry import AGENTS, AUTO, auto_learner, find_agent, name_of
+from pamdp.registry import AGENTS, find_agent
+from pamdp.resolving import move_to, resolve, worth_compiling
 from pamdp.run import Run, RunLike, load
-from pamdp.settings import Count, checked
 from pamdp.store import Manifest, SeedFiles, locked, read_manifest, require_vacant
-from pamdp.tasks import EnvLike, Task, find_task, storable
+from pamdp.tasks import EnvLike
 
 if TYPE_CHECKING:
     from pamdp.parts.batching import Batcher
-
-DEFAULT_BUDGET = Budget("steps", 100_000)
-STEPS_WORTH_COMPILING = 5_000
-LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
 def train(
@@ -90,79 +79,6 @@ def train(
     return Run(path, {"env": env} | ({} if agent in AGENTS else {"agent": find_agent(agent)}))
 
 
-def resolve(
-    agent: str | type[Agent],
-    env: EnvLike,
-    settings: Mapping[str, Any],
-    *,
-    env_args: Mapping[str, Any] | None = None,
-    preset: str | None = None,
-    seeds: tuple[int, ...] = (0,),
-    budget: Budget | None = None,
-    device: str = CPU,
-    compile: bool | None = None,
-) -> tuple[Manifest, Recipe]:
-    """Check a new run's choices and fill in the rest. Nothing is written, and no agent is built yet."""
-    if is_batched(device) and compile:
-        raise InputError(f"compile has no effect on the device {device}.")
-    settings = dict(settings)
-    named_class = find_agent(agent)
-    if agent not in AGENTS:
-        agent = name_of(named_class)
-    env_settings = EnvSettings.take_from(settings)
-    found = find_task(env, typed=True)
-    task = found.configured(env_settings, env_args or {})
-    preset = presets.DEFAULT if preset is None else preset
-    with closing(task.make()) as sample:
-        codec = Codec.of(sample, task.entry.features, env_settings.action_parameters)
-    learner = auto_learner(codec.problem) if agent == AUTO else str(agent)
-    values = presets.preset_values(preset, learner, task.entry.family or task.env_id)
-    learner = values.pop("learner", learner)
-    agent_class = named_class if learner == agent else find_agent(learner)
-    usual_budget = Budget.given(values.pop("steps", None), values.pop("episodes", None))
-    budget = budget or usual_budget or DEFAULT_BUDGET
-
-    known = [*agent_class.settings_class.names(), *Schedule.names(), *EnvSettings.names()]
-    for name in sorted(settings.keys() - set(known)):
-        if name in named_class.settings_class.names():
-            raise InputError(f"Here {learner} runs in place of {agent}, and that has no {name}.")
-        if advice := agent_class.settings_class.misleading.get(name):
-            raise InputError(f"{name} is not used here: {advice}.")
-        raise unknown("setting", name, known)
-    if compile and not agent_class.compiles:
-        raise InputError(f"compile has no effect, since {agent} has no networks.")
-    schedule = Schedule.take_from(settings)
-    if task.vector_size and "num_envs" in known:
-        values["num_envs"] = task.vector_size
-    resolved = agent_class.settings_class.of(values | settings)
-    resolved.require_effective(settings)
-    recipe = Recipe(agent_class, resolved, task, codec)
-    require_filmable(task, schedule)
-    require_loggers(schedule)
-
-    manifest = Manifest(
-        agent=str(agent),
-        learner=learner,
-        env=task.name,
-        env_from_factory=bool(found.factories),
-        env_args=dict(found.arguments) | storable(env_args or {}),
-        env_settings=env_settings,
-        preset=preset,
-        seeds=seeds,
-        budget=budget,
-        settings=asdict(resolved),
-        schedule=schedule,
-        compiled=False,
-        started=datetime.now(UTC),
-        command=shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]).encode(errors="replace").decode(),
-        versions={"pamdp": __version__, "python": platform.python_version()}
-        | {name: version(name) for name in LIBRARIES},
-        interface=recipe.codec.interface,
-    )
-    _move(manifest, recipe, device, compile)
-    return manifest, recipe
-
-
 def resume(
     run: RunLike,
     *,
@@ -200,24 +116,15 @@ def resume(
         require_filmable(recipe.task, manifest.schedule)
         require_loggers(manifest.schedule)
         if moving := device != manifest.device:
-            _move(manifest, recipe, device)
+            move_to(device, manifest, recipe)
         batcher = _prepare_on_device(manifest, recipe)
         if moving:
             manifest.compiled = recipe.compiler.enabled
             notice(f"The run moves to {device}, which rounds differently.")
-        elif not (batcher or manifest.compiled) and _worth_compiling(recipe, budget):
+        elif not (batcher or manifest.compiled) and worth_compiling(recipe, budget):
             notice("This run began with eager updates and keeps them. A new run this long would be compiled.")
         launch(path, manifest, recipe, batcher, spent, jobs, progress)
     return Run(path, named)
-
-
-def _move(manifest: Manifest, recipe: Recipe, device: str, compile: bool | None = None) -> None:
-    """Record the device, and the rounding that goes with it."""
-    batched = is_batched(device)
-    manifest.device, manifest.seed_group_size = device, len(manifest.seeds) if batched else 1
-    manifest.compiled = not batched and (
-        _worth_compiling(recipe, manifest.budget) if compile is None else compile
-    )
 
 
 def _prepare_on_device(manifest: Manifest, recipe: Recipe) -> "Batcher | None":
@@ -238,54 +145,10 @@ def _prepare_on_device(manifest: Manifest, recipe: Recipe) -> "Batcher | None":
     return batcher
 
 
-def prepare(recipe: Recipe, compile: bool) -> None:
-    """Build one agent: settings that do not fit fail here, and compiling happens once for all seeds."""
-    recipe.compiler = Compiler(compile and recipe.agent_class.compiles)
-    with recipe.agent_class.numerics(), tallying() as sizes:
-        try:
-            agent = recipe.agent(seed=0)
-        except CompileError as error:
-            notice(f"Updates will run eagerly, which is slower and rounds differently: {error}.")
-            recipe.compiler = Compiler()
-            sizes.clear()
-            agent = recipe.agent(seed=0)
-    recipe.memory = sum(sizes)
-    _require_fit(agent, recipe.task)
-
-
-def _require_fit(agent: Agent, task: Task) -> None:
-    if not (hasattr(agent, "saved") and hasattr(agent, "policy_saved")):
-        raise InputError(f"{name_of(type(agent))} must define saved and policy_saved.")
-    if task.settings.env_processes and (task.is_simulator or agent.num_envs == 1):
-        reason = "our simulators need no processes" if task.is_simulator else "the agent has only one copy"
-        raise InputError(f"env_processes has no effect, since {reason}.")
-    if agent.num_envs < len(task.factories):
-        notice(
-            f"The agent trains on the first {agent.num_envs} of the vector's copies, and is scored on all."
-        )
-    if task.indivisible and agent.num_envs != task.vector_size:
-        raise InputError(
-            f"The agent steps {agent.num_envs} and this vector environment has {task.vector_size} copies. "
-            f"Make it with num_envs={agent.num_envs}, or give a factory of single copies."
-        )
-
-
-def _worth_compiling(recipe: Recipe, budget: Budget) -> bool:
-    """Judge by one seed's budget alone: a result must not depend on the cache or on the other seeds."""
-    steps = budget.count * (1 if budget.unit == "steps" else recipe.task.entry.episode_steps)
-    return recipe.agent_class.compiles and steps >= STEPS_WORTH_COMPILING
-
-
 def _jobs_on(device: str, jobs: int | None) -> int:
     if is_batched(device) and jobs not in (None, 1):
         raise InputError(f"jobs has no effect on the device {device}, where one process trains all seeds.")
     return 1 if is_batched(device) else job_count(jobs)
-
-
-def job_count(jobs: int | None) -> int:
-    if jobs is not None:
-        return checked("jobs", jobs, Count)
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def _new_folder(name: str) -> Path:

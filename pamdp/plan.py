@@ -32,6 +32,9 @@ class Budget:
     def spent(self, steps: int, episodes: int) -> int:
         return steps if self.unit == "steps" else episodes
 
+    def rough_steps(self, episode_steps: int) -> int:
+        return self.count * (1 if self.unit == "steps" else episode_steps)
+
     def next_mark(self, spent: int, marks: int) -> int:
         """Return the first of `marks` evenly spaced positions that lies beyond `spent`."""
         return -(-(spent * marks // self.count + 1) * self.count // marks)

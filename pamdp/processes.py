@@ -13,6 +13,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pamdp.errors import InputError, TrainingError
+from pamdp.settings import Count, checked
 
 Item = TypeVar("Item")
 POLL_SECONDS = 0.2
@@ -25,6 +26,13 @@ class Failure(NamedTuple):
     summary: str
     details: str = ""
     passing: bool = False  # the machine's doing, so that resuming can get past it
+
+
+def job_count(jobs: int | None) -> int:
+    """Return the number of processes: the user's choice, or one for each core."""
+    if jobs is not None:
+        return checked("jobs", jobs, Count)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 def attempt(call: Callable[[], object]) -> Failure | None:

@@ -9,10 +9,9 @@ import pandas as pd
 
 from pamdp.devices import CPU, is_batched, open_batcher
 from pamdp.errors import InputError, TrainingError, notice
-from pamdp.experiment import job_count
 from pamdp.parts.memory import how_many_fit
 from pamdp.plan import Seeds, parse_seeds
-from pamdp.processes import processes
+from pamdp.processes import job_count, processes
 from pamdp.reproducing.cluster import cluster as connect
 from pamdp.reproducing.definition import read_table
 from pamdp.reproducing.dispatch import Faults, train_batches, train_cells

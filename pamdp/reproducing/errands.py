@@ -6,8 +6,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from pamdp.errors import TrainingError
-from pamdp.experiment import prepare
 from pamdp.loop import recover, train_seed
+from pamdp.preparing import prepare
 from pamdp.recipe import Recipe
 from pamdp.registry import AGENTS
 from pamdp.store import Manifest, SeedFiles

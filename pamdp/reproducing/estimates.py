@@ -7,7 +7,7 @@ from typing import Self
 
 import pandas as pd
 
-from pamdp.experiment import prepare
+from pamdp.preparing import prepare
 from pamdp.reproducing.figures import SEED_COLUMNS
 from pamdp.reproducing.shipped import measured_files
 from pamdp.reproducing.summary import duration
@@ -84,9 +84,7 @@ def plan_text(plan: pd.DataFrame) -> pd.DataFrame:
 def _seed_seconds(target: Target) -> tuple[float, str]:
     """Scale the nearest of our measured runs: the same cell, the same agent and task, or the same agent."""
     wanted, measured = target.manifest, _measured()
-    steps = wanted.budget.count * (
-        1 if wanted.budget.unit == "steps" else target.recipe.task.entry.episode_steps
-    )
+    steps = wanted.budget.rough_steps(target.recipe.task.entry.episode_steps)
     of_agent = measured[measured["agent"] == wanted.agent]
     on_task = of_agent[of_agent["env"] == wanted.env]
     for rows in (on_task[on_task["preset"] == wanted.preset], on_task):

@@ -10,10 +10,10 @@ import msgspec
 
 from pamdp.devices import CPU
 from pamdp.errors import InputError
-from pamdp.experiment import resolve
 from pamdp.plan import Budget
 from pamdp.recipe import Recipe
 from pamdp.reproducing.definition import Cell, blaming
+from pamdp.resolving import resolve
 from pamdp.run import Run
 from pamdp.store import MANIFEST, Manifest, SeedFiles, require_vacant
 
