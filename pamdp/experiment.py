@@ -1,11 +1,8 @@
 """`train` and `resume`: check everything, and open the run's folder."""
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pamdp.agents.base import Agent
@@ -23,7 +20,7 @@ from pamdp.recipe import Recipe, is_own_task
 from pamdp.registry import AGENTS, find_agent
 from pamdp.resolving import move_to, resolve, worth_compiling
 from pamdp.run import Run, RunLike, load
-from pamdp.store import Manifest, SeedFiles, locked, read_manifest, require_vacant
+from pamdp.store import Manifest, SeedFiles, chosen_folder, locked, new_folder, read_manifest, require_vacant
 from pamdp.tasks import EnvLike
 
 if TYPE_CHECKING:
@@ -55,9 +52,7 @@ def train(
     """
     seeds, budget, jobs = parse_seeds(seeds), Budget.given(steps, episodes), _jobs_on(device, jobs)
     if out is not None:
-        if not os.fspath(out):
-            raise InputError("The name of the run's folder is empty.")
-        require_vacant(Path(out).expanduser())
+        require_vacant(out := chosen_folder(out))
     manifest, recipe = resolve(
         agent,
         env,
@@ -71,7 +66,7 @@ def train(
     )
     batcher = _prepare_on_device(manifest, recipe)
     manifest.compiled = recipe.compiler.enabled
-    path = _new_folder(f"{manifest.agent}-{manifest.env}") if out is None else Path(out).expanduser()
+    path = new_folder(f"{manifest.agent}-{manifest.env}") if out is None else out
     path.mkdir(parents=True, exist_ok=True)
     with locked(path):
         require_vacant(path)
@@ -149,15 +144,3 @@ def _jobs_on(device: str, jobs: int | None) -> int:
     if is_batched(device) and jobs not in (None, 1):
         raise InputError(f"jobs has no effect on the device {device}, where one process trains all seeds.")
     return 1 if is_batched(device) else job_count(jobs)
-
-
-def _new_folder(name: str) -> Path:
-    stem = re.sub(r"[^\w.-]+", "-", name)
-    for number in count(1):
-        path = Path("results", stem if number == 1 else f"{stem}-{number}")
-        try:
-            path.mkdir(parents=True)
-            break
-        except FileExistsError:
-            continue
-    return path

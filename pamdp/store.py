@@ -1,9 +1,12 @@
 """Where things lie in a run's folder, and its `run.json`."""
 
+import os
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,6 +20,7 @@ from pamdp.settings import Natural
 
 FORMAT = 1
 MANIFEST = "run.json"
+RESULTS = "results"  # in the current folder, for whatever is given no other
 
 EPISODE_COLUMNS = ("episode", "step", "return", "length", "success")
 EVALUATION_COLUMNS = (*EPISODE_COLUMNS, "steps_to_success", "played")
@@ -104,9 +108,28 @@ def write_manifest(run: Path, manifest: Manifest) -> None:
         draft.write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
 
 
-def require_vacant(folder: Path) -> None:
+def chosen_folder(out: str | os.PathLike[str]) -> Path:
+    """Return the folder that a user named to write in, which need not exist yet."""
+    if not os.fspath(out):
+        raise InputError("The name of the folder is empty.")
+    folder = Path(out).expanduser()
     if files := [path for path in (folder, *folder.parents) if path.is_file()]:
-        raise InputError(f"{files[0]} is a file. Choose a folder for the run.")
+        raise InputError(f"{files[0]} is a file. Choose a folder.")
+    return folder
+
+
+def new_folder(name: str) -> Path:
+    """Make a folder in `results`, numbered if the name is taken."""
+    stem, parent = re.sub(r"[^\w.-]+", "-", name), chosen_folder(RESULTS)
+    parent.mkdir(exist_ok=True)
+    for number in count(1):
+        with suppress(FileExistsError):
+            (path := parent / (stem if number == 1 else f"{stem}-{number}")).mkdir()
+            break
+    return path
+
+
+def require_vacant(folder: Path) -> None:
     if (folder / MANIFEST).exists() or any(folder.glob("seed-*")):
         raise InputError(f"{folder} already holds a run. Choose another --out, or use `pamdp resume`.")
 

@@ -165,6 +165,13 @@ def test_default_folders_never_collide(tmp_path, monkeypatch):
     ]
 
 
+def test_a_results_link_that_leads_nowhere_is_an_error(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "results").symlink_to(tmp_path / "unmounted/scratch")
+    with pytest.raises(OSError, match="results"):
+        train(None, "sarsa", episodes=1)
+
+
 def test_watch_writes_moving_pictures(tmp_path):
     run = train(tmp_path / "run", episodes=10, save_freq=10)
     pamdp.watch(run, out=tmp_path / "play.gif", episodes=1, checkpoint=0)

@@ -20,6 +20,7 @@ from pamdp.reproducing.estimates import Estimate, outlook, plan_table
 from pamdp.reproducing.report import UNREADABLE, require_own_report, write_report
 from pamdp.reproducing.targets import DamagedRunError, Target
 from pamdp.settings import Positive, checked
+from pamdp.store import RESULTS, chosen_folder
 
 
 def reproduce(
@@ -54,7 +55,9 @@ def reproduce(
         open_batcher(device, 1)  # it may be missing
     found = read_table(table)
     chosen = {cell.name for cell in found.only([only] if isinstance(only, str) else only)}
-    folder = _folder(out, found.name, fraction)
+    if out is None:  # a trial must not stand in the way of the real thing
+        out = Path(RESULTS, found.name if fraction == 1 else f"{found.name}-fraction-{fraction:g}")
+    folder = chosen_folder(out)
     targets = [Target.of(cell, folder, seeds, fraction, device) for cell in found.cells]
     require_own_report(folder)
 
@@ -89,17 +92,6 @@ def reproduce(
     if lines:
         raise TrainingError("\n".join(lines))
     return rows
-
-
-def _folder(out: str | os.PathLike[str] | None, name: str, fraction: float) -> Path:
-    if out is None:  # a trial must not stand in the way of the real thing
-        out = Path("results", name if fraction == 1 else f"{name}-fraction-{fraction:g}")
-    if not os.fspath(out):
-        raise InputError("The name of the table's folder is empty.")
-    folder = Path(out).expanduser()
-    if files := [path for path in (folder, *folder.parents) if path.is_file()]:
-        raise InputError(f"{files[0]} is a file. Choose a folder for the table.")
-    return folder
 
 
 def _train(

@@ -15,7 +15,7 @@ from pamdp.recipe import Recipe
 from pamdp.reproducing.definition import Cell, blaming
 from pamdp.resolving import resolve
 from pamdp.run import Run
-from pamdp.store import MANIFEST, Manifest, SeedFiles, require_vacant
+from pamdp.store import MANIFEST, Manifest, SeedFiles, chosen_folder, require_vacant
 
 
 class OtherRunError(InputError):
@@ -67,7 +67,7 @@ class Target:
     def stored(self, any_budget: bool = False) -> Run | None:
         """Return the cell's run, if it has begun. Any other run in its folder is an error."""
         if not (self.path / MANIFEST).exists():
-            require_vacant(self.path)
+            require_vacant(chosen_folder(self.path))
             return None
         run = _opened(self.path)
         found, wanted = self._choices(run.manifest), self._choices(self.manifest)
