@@ -10,7 +10,8 @@ from scipy.stats import bootstrap, trim_mean
 from pamdp.reports.naming import counted
 from pamdp.reports.statistics import CONFIDENCE
 from pamdp.reports.tables import DIGITS, spread
-from pamdp.reproducing.definition import Cell, Published, Table
+from pamdp.reproducing.cells import Cell
+from pamdp.reproducing.definition import Published, Table
 from pamdp.reproducing.figures import metric_of
 
 METHOD = (

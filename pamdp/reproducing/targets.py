@@ -12,7 +12,8 @@ from pamdp.devices import CPU
 from pamdp.errors import InputError
 from pamdp.plan import Budget
 from pamdp.recipe import Recipe
-from pamdp.reproducing.definition import Cell, blaming
+from pamdp.reproducing.cells import Cell
+from pamdp.reproducing.definition import blaming
 from pamdp.resolving import resolve
 from pamdp.run import Run
 from pamdp.store import MANIFEST, Manifest, SeedFiles, chosen_folder, require_vacant
