@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from multiprocessing.sharedctypes import RawArray, RawValue
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -25,6 +26,10 @@ class Board:
 class ThreadlessBar(tqdm):
     monitor_interval = 0  # workers are forked while the bar is up
 
+    def __init__(self, **options: Any) -> None:
+        interval = 0.2 if sys.stderr.isatty() else 10  # a log file keeps every line
+        super().__init__(mininterval=interval, **options)
+
 
 class Bar:
     def __init__(self, board: Board, budget: Budget, shown: bool) -> None:
@@ -36,7 +41,6 @@ class Bar:
             unit_scale=True,
             disable=not shown,
             miniters=0,
-            mininterval=0.2 if sys.stderr.isatty() else 10,  # a log file keeps every line
             smoothing=0.05,
             bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt}{unit}{postfix}, {remaining} left",
         )

@@ -12,9 +12,10 @@ from pamdp.errors import InputError, TrainingError, notice
 from pamdp.parts.memory import how_many_fit
 from pamdp.plan import Seeds, parse_seeds
 from pamdp.processes import job_count, processes
+from pamdp.reproducing.batches import train_batches
 from pamdp.reproducing.cluster import cluster as connect
 from pamdp.reproducing.definition import read_table
-from pamdp.reproducing.dispatch import Faults, train_batches, train_cells
+from pamdp.reproducing.dispatch import Faults, train_cells
 from pamdp.reproducing.errands import Errand
 from pamdp.reproducing.estimates import Estimate, outlook, plan_table
 from pamdp.reproducing.report import UNREADABLE, require_own_report, write_report

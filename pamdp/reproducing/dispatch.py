@@ -6,12 +6,10 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 from uuid import uuid4
 
 from pamdp.devices import CPU
-from pamdp.errors import InputError, TrainingError
-from pamdp.experiment import resume, train
+from pamdp.errors import InputError
 from pamdp.processes import Failure
 from pamdp.progress import Board, ThreadlessBar
 from pamdp.reproducing.errands import NO_COMPILER, Errand
@@ -110,7 +108,6 @@ def train_cells(estimates: Sequence[Estimate], pool: Pool, progress: bool) -> tu
     bar = ThreadlessBar(
         total=sum(len(estimate.seeds) for estimate in estimates),
         disable=not progress,
-        mininterval=0.2 if sys.stderr.isatty() else 10,
         bar_format="{l_bar}{bar}| {n_fmt}/{total_fmt} seeds, {elapsed}",
     )
     with stopping_on_signal(board), bar, ExitStack() as everything:
@@ -155,34 +152,3 @@ def _settle(cell: OpenCell, faults: Faults, bar: ThreadlessBar, stopping: bool) 
         faults[cell.target.cell.name] = cell.faults
     if not (bar.disable or stopping):
         bar.write(f"{cell.target.cell.name}: {'failed' if cell.faults else 'done'}", sys.stderr)
-
-
-def train_batches(targets: Sequence[Target], progress: bool) -> tuple[Faults, bool]:
-    """As `train_cells`, on a device that takes one cell at a time with all its seeds together."""
-    faults: Faults = {}
-    for target in targets:
-        cell, wanted = target.cell, target.manifest
-        settings: dict[str, Any] = {**cell.settings, wanted.budget.unit: wanted.budget.count}
-        try:
-            if target.stored():
-                with locked(target.path):
-                    write_manifest(target.path, target.manifest_after(target.stored()))
-                agent = cell.agent if ":" in cell.agent else None
-                resume(target.path, env=cell.env, agent=agent, progress=progress)
-            else:
-                train(
-                    cell.agent,
-                    cell.env,
-                    env_args=cell.env_args,
-                    preset=cell.preset,
-                    seeds=wanted.seeds,
-                    out=target.path,
-                    device=wanted.device,
-                    progress=progress,
-                    **settings,
-                )
-        except (InputError, TrainingError, OSError) as error:
-            faults[cell.name] = [f"{target.path} failed: {error}"]
-        except KeyboardInterrupt:
-            return faults, True
-    return faults, False
