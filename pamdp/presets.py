@@ -3,21 +3,14 @@
 A file is a list of rules. Each gives values for some agents on some tasks, and later rules win.
 """
 
-import tomllib
-from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any
 
 from pamdp.errors import InputError, unknown
+from pamdp.shipped import RUNS, preset_files, read
 
 DEFAULT = "tuned"
 _RULE_KEYS = ("agents", "tasks", "like", "like_agent")
-_FOLDER = files("pamdp_runs") / "presets"
-
-
-def summaries() -> dict[str, str]:
-    """Return each preset's description by its name."""
-    return {name: _read(file)["summary"] for name, file in _preset_files().items()}
 
 
 def preset_values(name: str, agent: str, family: str | None) -> dict[str, Any]:
@@ -25,29 +18,20 @@ def preset_values(name: str, agent: str, family: str | None) -> dict[str, Any]:
 
     They may include `steps` or `episodes`, and a `learner`: another agent whose code is to run.
     """
-    presets = _preset_files()
+    presets = preset_files()
     if name not in presets:
         raise unknown("preset", name, presets)
     values = _matching(presets[name], agent, family)
     if not values and name != DEFAULT:
         raise InputError(f"The preset {name!r} has no settings for {agent} on this task.")
-    return _matching(files("pamdp_runs") / "hand_set.toml", agent, family) | values
+    return _matching(RUNS / "hand_set.toml", agent, family) | values
 
 
 def _matching(file: Traversable, agent: str, family: str | None) -> dict[str, Any]:
     values: dict[str, Any] = {}
-    for rule in _read(file)["rule"]:
+    for rule in read(file)["rule"]:
         if agent in rule["agents"] and family in rule["tasks"]:
             if "like" in rule:
-                values |= _matching(_preset_files()[rule["like"]], rule.get("like_agent", agent), family)
+                values |= _matching(preset_files()[rule["like"]], rule.get("like_agent", agent), family)
             values |= {key: value for key, value in rule.items() if key not in _RULE_KEYS}
     return values
-
-
-def _preset_files() -> dict[str, Traversable]:
-    found = (file for file in _FOLDER.iterdir() if file.name.endswith(".toml"))
-    return {file.name.removesuffix(".toml"): file for file in sorted(found, key=str)}
-
-
-def _read(file: Traversable) -> dict[str, Any]:
-    return tomllib.loads(file.read_text(encoding="utf-8"))

@@ -15,8 +15,9 @@ from click.testing import CliRunner
 from helpers import BRIEF, results
 
 import pamdp
+from pamdp import shipped
 from pamdp.cli import main
-from pamdp.reproducing import cluster, estimates, shipped
+from pamdp.reproducing import cluster, estimates
 from pamdp.reproducing.definition import read_table
 from pamdp.reproducing.figures import SEED_COLUMNS
 from pamdp.reproducing.summary import details, overview, summarise
@@ -90,7 +91,7 @@ def untroubled(tmp_path_factory):
     ("name", "cells"), [("bester2019", 15), ("masson2016", 8), ("hyar2022", 72), ("suite", 48)]
 )
 def test_our_tables_resolve(name, cells, tmp_path):
-    assert name in shipped.summaries()
+    assert name in shipped.summaries(shipped.table_files())
     assert len({Target.of(cell, tmp_path).path for cell in read_table(name).cells}) == cells
 
 

@@ -21,9 +21,9 @@ def _offering(names: Callable[[], Iterable[str]]) -> Callable[[Any, Any, str], l
 
 
 def _preset_names() -> Iterable[str]:
-    from pamdp.presets import summaries
+    from pamdp.shipped import preset_files
 
-    return summaries()
+    return preset_files()
 
 
 tasks = _offering(lambda: TASKS)
@@ -33,7 +33,7 @@ devices = _offering(lambda: ["cpu", "cuda"])
 
 def tables(ctx: click.Context, param: click.Parameter, typed: str) -> list[str] | list[CompletionItem]:
     """Shells take either words or files, so files come once no table matches."""
-    from pamdp.reproducing.shipped import table_files
+    from pamdp.shipped import table_files
 
     return _offering(table_files)(ctx, param, typed) or PATH.shell_complete(ctx, param, typed)
 

@@ -128,16 +128,17 @@ def table(runs: tuple[str, ...], format: Any) -> None:
 @json_option
 def list_(as_json: bool) -> None:
     """List agents, environments, presets and tables."""
-    from pamdp.presets import summaries
-    from pamdp.reproducing import shipped
+    from pamdp.shipped import preset_files, summaries, table_files
 
     listing = {
         "agents": [{"name": name, "summary": entry.summary} for name, entry in AGENTS.items()],
         "environments": [
             {"name": name, "id": task.env_id, "summary": task.summary} for name, task in TASKS.items()
         ],
-        "presets": [{"name": name, "summary": summary} for name, summary in summaries().items()],
-        "tables": [{"name": name, "summary": summary} for name, summary in shipped.summaries().items()],
+        "presets": [
+            {"name": name, "summary": summary} for name, summary in summaries(preset_files()).items()
+        ],
+        "tables": [{"name": name, "summary": summary} for name, summary in summaries(table_files()).items()],
     }
     if as_json:
         click.echo(json.dumps(listing, indent=2))

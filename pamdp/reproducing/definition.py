@@ -22,8 +22,8 @@ from pamdp.reproducing.cells import (
     require_distinct,
     task_name,
 )
-from pamdp.reproducing.shipped import table_files
 from pamdp.settings import Text, checked
+from pamdp.shipped import table_files
 
 
 class Published(msgspec.Struct, forbid_unknown_fields=True):

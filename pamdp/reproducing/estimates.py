@@ -9,9 +9,9 @@ import pandas as pd
 
 from pamdp.preparing import prepare
 from pamdp.reproducing.figures import SEED_COLUMNS
-from pamdp.reproducing.shipped import measured_files
 from pamdp.reproducing.summary import duration
 from pamdp.reproducing.targets import Target, blaming_cell
+from pamdp.shipped import measured_files
 
 PROCESS_BYTES = 500 * 10**6  # Python, torch and Numba
 GUESSED_STEP_SECONDS = 200e-6  # a compiled update of small networks at each step
