@@ -7,17 +7,17 @@ from typing import Any
 import gymnasium
 from gymnasium.wrappers import AtariPreprocessing, FrameStackObservation
 
-from pamdp.errors import InputError
+from pamdp.errors import require_extra
 
 FRAMES = 4
 
 
 def register_games(env_id: str) -> None:
     """Call for an id that Gymnasium does not know."""
+    if env_id.startswith("ALE/") or "NoFrameskip" in env_id:
+        require_extra("atari", "ale_py", env_id)
     if find_spec("ale_py"):
         import_module("ale_py")
-    elif env_id.startswith("ALE/") or "NoFrameskip" in env_id:
-        raise _missing_extra(env_id)
 
 
 def is_game(env_id: str) -> bool:
@@ -31,14 +31,9 @@ def make(env_id: str, **arguments: Any) -> gymnasium.Env:
     """
     if "obs_type" in arguments:
         return gymnasium.make(env_id, **arguments)
-    if not find_spec("cv2"):
-        raise _missing_extra(env_id)
+    require_extra("atari", "cv2", env_id)
     skip = arguments.pop("frameskip", FRAMES)
     game = gymnasium.make(env_id, frameskip=1, **arguments)
     return FrameStackObservation(
         AtariPreprocessing(game, frame_skip=skip, terminal_on_life_loss=False), FRAMES
     )
-
-
-def _missing_extra(env_id: str) -> InputError:
-    return InputError(f"{env_id} needs the Atari extra: pip install 'pamdp[atari]'.")

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from importlib.util import find_spec
 
 # Unless the application configures logging, Python prints warnings to standard error.
 notice = logging.getLogger("pamdp").warning
@@ -25,6 +26,12 @@ def unknown(kind: str, name: str, known: Iterable[str], shown: Iterable[str] = (
     choices = ", ".join(shown or names)
     advice = f"Did you mean {by_lower_case[nearest[0]]!r}?" if nearest else f"Try one of {choices}."
     return InputError(f"Unknown {kind} {name!r}. {advice}")
+
+
+def require_extra(extra: str, module: str, user: str) -> None:
+    """Refuse `user`, an option or an environment, if the module that an extra brings is not installed."""
+    if not find_spec(module):
+        raise InputError(f"{user} needs {module}: pip install 'pamdp[{extra}]'")
 
 
 @contextmanager

@@ -4,10 +4,9 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from hashlib import sha256
-from importlib.util import find_spec
 from pathlib import Path
 
-from pamdp.errors import InputError
+from pamdp.errors import require_extra
 from pamdp.plan import Schedule
 from pamdp.store import Manifest
 
@@ -17,8 +16,8 @@ PACKAGES = {"tensorboard": "tensorboardX", "wandb": "wandb"}  # by setting, whic
 
 def require_loggers(schedule: Schedule) -> None:
     for name, package in PACKAGES.items():
-        if getattr(schedule, name) and not find_spec(package):
-            raise InputError(f"--{name} needs the {package} package: pip install {package}")
+        if getattr(schedule, name):
+            require_extra(name, package, f"--{name}")
 
 
 @contextmanager

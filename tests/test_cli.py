@@ -130,6 +130,18 @@ def test_bad_input_gets_one_line_and_writes_nothing(command, message, tmp_path):
     assert not any(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize(
+    ("command", "module", "extra"),
+    [
+        ("train dqn ALE/Absent-v5", "ale_py", "atari"),
+        ("train sarsa goal --tensorboard", "tensorboardX", "tensorboard"),
+    ],
+)
+def test_a_missing_extra_is_named(command, module, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f"needs {module}: pip install 'pamdp[{extra}]'" in invoke(*command.split()).stderr
+
+
 def test_an_unknown_keyword_suggests_the_nearest():
     with pytest.raises(pamdp.InputError, match="Did you mean 'save_freq'"):
         pamdp.train("mp-dqn", "goal", save_frequency=3)

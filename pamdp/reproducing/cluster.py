@@ -7,13 +7,12 @@ from concurrent import futures
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any
 
 from pamdp import __version__
-from pamdp.errors import InputError, explained, notice
+from pamdp.errors import InputError, explained, notice, require_extra
 from pamdp.processes import POLL_SECONDS, Failure, attempt
 from pamdp.reproducing.errands import Errand
 from pamdp.reproducing.pools import Answer, Pool
@@ -47,8 +46,7 @@ class Cluster:
 @contextmanager
 def cluster(address: str, out: Path) -> Iterator[Pool]:
     """Connect, and check that the workers there can do the work."""
-    if not find_spec("distributed"):
-        raise InputError("A cluster needs Dask. In a clone of pamdp, run: pip install '.[cluster]'")
+    require_extra("cluster", "distributed", "A cluster")
     from distributed import Client
 
     with explained(f"Cannot reach a Dask scheduler at {address}"):
