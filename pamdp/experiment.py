@@ -14,7 +14,7 @@ from pamdp.loggers import require_loggers
 from pamdp.loop import recover
 from pamdp.parts.memory import require_memory
 from pamdp.plan import Budget, Seeds, parse_seeds
-from pamdp.preparing import prepare
+from pamdp.preparing import memory_of_one_seed, prepare
 from pamdp.processes import job_count
 from pamdp.recipe import Recipe, is_own_task
 from pamdp.registry import AGENTS, find_agent
@@ -50,7 +50,8 @@ def train(
     `EnvSettings`, and override the preset's. Bad input raises `InputError` before anything is written. If a
     seed fails, the others finish and `TrainingError` is raised.
     """
-    seeds, budget, jobs = parse_seeds(seeds), Budget.given(steps, episodes), _jobs_on(device, jobs)
+    seeds = parse_seeds(seeds, lambda: memory_of_one_seed(agent, env, settings, env_args, preset))
+    budget, jobs = Budget.given(steps, episodes), _jobs_on(device, jobs)
     if out is not None:
         require_vacant(out := chosen_folder(out))
     manifest, recipe = resolve(

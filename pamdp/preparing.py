@@ -1,12 +1,16 @@
 """Building a recipe's first agent, which checks its sizes and compiles for all the seeds."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pamdp.agents.base import Agent
 from pamdp.errors import InputError, notice
 from pamdp.parts.compiler import CompileError, Compiler
 from pamdp.parts.memory import tallying
 from pamdp.recipe import Recipe
 from pamdp.registry import name_of
-from pamdp.tasks import Task
+from pamdp.resolving import resolve
+from pamdp.tasks import EnvLike, Task
 
 
 def prepare(recipe: Recipe, compile: bool) -> None:
@@ -22,6 +26,18 @@ def prepare(recipe: Recipe, compile: bool) -> None:
             agent = recipe.agent(seed=0)
     recipe.memory = sum(sizes)
     _require_fit(agent, recipe.task)
+
+
+def memory_of_one_seed(
+    agent: str | type[Agent],
+    env: EnvLike,
+    settings: Mapping[str, Any],
+    env_args: Mapping[str, Any] | None,
+    preset: str | None,
+) -> int:
+    _, recipe = resolve(agent, env, settings, env_args=env_args, preset=preset)
+    prepare(recipe, compile=False)
+    return recipe.memory
 
 
 def _require_fit(agent: Agent, task: Task) -> None:

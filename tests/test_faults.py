@@ -255,6 +255,13 @@ def test_seeds_that_fit_only_one_at_a_time(tmp_path, monkeypatch, caplog):
     assert "only 1 at a time" in caplog.text
 
 
+def test_too_many_seeds_are_refused_with_their_memory(tmp_path):
+    """Each has a million transitions of 27 floats, 108 MB, beside networks of some kilobytes."""
+    with pytest.raises(pamdp.InputError, match=r"at most 10,000 seeds\. 20,000 at once would need 2,160 GB"):
+        train(tmp_path, seeds=range(20_000), replay_memory_size=10**6)
+    assert not any(tmp_path.iterdir())
+
+
 def test_everything_imports_where_no_cache_can_be_written():
     """Permissions do not stop root, so Numba is told that it has nowhere to write."""
     code = """if True:

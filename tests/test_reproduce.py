@@ -129,6 +129,7 @@ def test_a_file_as_people_save_it(tmp_path):
         ("gamma = 0,9", "not valid TOML"),
         ("seed = 3", "Did you mean 'seeds'?"),
         ("seeds = '3-1'", "seeds must be"),
+        ("seeds = '1-20000'", "20,000 at once would need"),
         ("steps = 5\nepisodes = 5", "steps or episodes"),
         ("agent = 'sarsb'", "Unknown agent 'sarsb'"),
         ("preset = 'best'", "Unknown preset"),

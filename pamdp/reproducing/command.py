@@ -46,7 +46,6 @@ def reproduce(
     and `TrainingError` is raised.
     """
     fraction = checked("fraction", fraction, Positive)
-    seeds = None if seeds is None else parse_seeds(seeds)
     if cluster is not None and (jobs is not None or is_batched(device)):
         raise InputError("A cluster's workers train on their CPUs, a seed each. Leave out jobs and device.")
     if dry_run and report_only:
@@ -55,7 +54,9 @@ def reproduce(
     if is_batched(device) and not (dry_run or report_only):
         open_batcher(device, 1)  # it may be missing
     found = read_table(table)
-    chosen = {cell.name for cell in found.only([only] if isinstance(only, str) else only)}
+    cells = found.only([only] if isinstance(only, str) else only)
+    chosen = {cell.name for cell in cells}
+    seeds = None if seeds is None else parse_seeds(seeds, cells[0].seed_memory)
     if out is None:  # a trial must not stand in the way of the real thing
         out = Path(RESULTS, found.name if fraction == 1 else f"{found.name}-fraction-{fraction:g}")
     folder = chosen_folder(out)
