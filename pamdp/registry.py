@@ -23,7 +23,9 @@ AUTO = "auto"
 _SEQUENTIAL_Q = "pamdp.agents.sequential_q:SequentialQ"
 
 AGENTS = {
-    AUTO: AgentEntry(_SEQUENTIAL_Q, "auto", "sequential-q, whose options it has; a baseline if not hybrid"),
+    AUTO: AgentEntry(
+        _SEQUENTIAL_Q, "auto", "Needs no tuning: sequential-q, or a baseline if actions are not hybrid"
+    ),
     "sequential-q": AgentEntry(
         _SEQUENTIAL_Q, "Sequential Q", "Picks the action, then each parameter in turn"
     ),

@@ -29,11 +29,8 @@ def agent_options(settings_class: type[Settings]) -> list[click.Option]:
 def _setting_options(settings_class: type[Settings]) -> Iterator[click.Option]:
     """Options default to None, so that a preset decides those that are not given."""
     for entry in fields(settings_class):
-        flag, default = entry.name.replace("_", "-"), entry.default
-        shown = (
-            ",".join(map(str, default)) if isinstance(default, tuple) else str(default).lower()
-        ) or "none"
-        common: dict[str, Any] = {"default": None, "help": f"{entry.metadata['doc']}  [default: {shown}]"}
+        flag = entry.name.replace("_", "-")
+        common: dict[str, Any] = {"default": None, "help": entry.metadata["doc"] + _shown(entry.default)}
         if entry.type is bool:
             yield click.Option([f"--{flag}/--no-{flag}"], **common)
         elif get_origin(entry.type) is Literal:
@@ -42,3 +39,9 @@ def _setting_options(settings_class: type[Settings]) -> Iterator[click.Option]:
             yield click.Option([f"--{flag}"], type=SettingType(entry.type), **common)
     for name in settings_class.misleading:  # `train` refuses them with advice
         yield click.Option([f"--{name.replace('_', '-')}"], hidden=True)
+
+
+def _shown(default: Any) -> str:
+    """Spell a default as it would be typed."""
+    text = (",".join(map(str, default)) or "none") if isinstance(default, tuple) else str(default).lower()
+    return f"  [default: {text}]" if text else ""

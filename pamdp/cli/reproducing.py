@@ -27,7 +27,7 @@ from pamdp.cli import completion
     "--device",
     default="cpu",
     show_default=True,
-    help="Where the networks train.",
+    help="cuda trains each cell's seeds as one batch.",
     shell_complete=completion.devices,
 )
 @click.option("--dry-run", is_flag=True, help="Check the table, estimate time and memory, and stop.")

@@ -69,7 +69,7 @@ def evaluate(run: str, as_json: bool, **options: Any) -> None:
     help="A .gif, or a folder for PNG frames.  [default: a window]",
 )
 @click.option("--seed", type=int, help="Whose policy plays.  [default: the first seed's]")
-@click.option("--episodes", default=3, show_default=True)
+@click.option("--episodes", default=3, show_default=True, help="Episodes to play.")
 @env_option
 @checkpoint_option
 def watch(run: str, **options: Any) -> None:
@@ -89,12 +89,23 @@ def watch(run: str, **options: Any) -> None:
     metavar="FILE",
     help="A .png, .svg or .pdf; its data goes beside it.",
 )
-@click.option("--metric", type=click.Choice(["success", "return", "length"]), help="[default: success]")
 @click.option(
-    "-x", "--x", type=click.Choice(["steps", "episodes", "seconds"]), help="[default: as the budget]"
+    "--metric",
+    type=click.Choice(["success", "return", "length"]),
+    help="[default: success, or return if the task has none]",
 )
 @click.option(
-    "--curves", type=click.Choice(["both", "training", "greedy"]), default="both", show_default=True
+    "-x",
+    "--x",
+    type=click.Choice(["steps", "episodes", "seconds"]),
+    help="The x axis.  [default: the budget's unit]",
+)
+@click.option(
+    "--curves",
+    type=click.Choice(["both", "training", "greedy"]),
+    default="both",
+    show_default=True,
+    help="Training episodes, greedy evaluations, or both.",
 )
 @click.option("--window", type=int, help="Training episodes in each mean.  [default: by the run's length]")
 @click.option("--cumulative", is_flag=True, help="Average all training episodes so far.")

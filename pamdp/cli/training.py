@@ -69,7 +69,8 @@ class Train(click.Group):
             params=[*common, *agent_options(settings_class)],
             help=f"{about}.\n\n"
             "ENV is a name from `pamdp list`, a Gymnasium id, module:Id-v0 or module:factory. On listed "
-            "tasks the preset replaces the defaults shown here; the run's run.json records the values used.",
+            "tasks the preset replaces the defaults shown here; the run's run.json records the values used. "
+            "Without --steps or --episodes, the budget is the preset's, or 100,000 steps.",
         )
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
