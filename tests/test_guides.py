@@ -1,5 +1,6 @@
 """The guides' examples, run as a reader would run them."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -42,12 +43,11 @@ def test_a_guide_runs(guide, tmp_path, monkeypatch):
     forget_modules()
 
 
-@pytest.mark.parametrize("mark", ["kick_to = ", "random.gif"])
-def test_an_environments_example_needs_nothing_before_it(mark, tmp_path):
+def test_the_environments_examples_need_neither_torch_nor_a_compiler(tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (DOCS / "environments.md").read_text("utf-8"), re.DOTALL)
-    code = next(block for block in blocks if mark in block)
     without_torch = "import sys; sys.modules['torch'] = None\n"
-    subprocess.run([sys.executable, "-c", without_torch + code], cwd=tmp_path, check=True)
-    if mark.endswith(".gif"):
-        with Image.open(tmp_path / mark) as film:
-            assert film.n_frames > 5
+    for code in ("".join(blocks[:-1]), blocks[-1]):  # the last, which plays soccer, stands alone
+        command = [sys.executable, "-c", without_torch + code]
+        subprocess.run(command, cwd=tmp_path, env=os.environ | {"PATH": ""}, check=True)
+    with Image.open(tmp_path / "random.gif") as film:
+        assert film.n_frames > 5

@@ -77,15 +77,23 @@ def test_a_signal_saves_and_says_how_to_resume(number, jobs, whole, tmp_path):
     assert_same(pamdp.resume(tmp_path, progress=False).path, whole)
 
 
-def test_a_run_in_progress_can_be_plotted_but_not_trained_twice(tmp_path):
+def test_a_run_in_progress_can_be_plotted_and_filmed_but_not_trained_twice(
+    tmp_path, tmp_path_factory, monkeypatch
+):
+    monkeypatch.delenv("DISPLAY", raising=False)
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
     process = start(
-        "train", "mp-dqn", "platform", "--out", tmp_path, *as_options(SETTINGS | {"steps": 10**7})
+        "train", "mp-dqn", "platform", "--out", tmp_path, *as_options(SETTINGS | {"steps": 10**7, "seeds": 0})
     )
     try:
         wait_for_step(process, tmp_path, 100)
         assert pamdp.plot(tmp_path).axes[0].lines[0].get_xdata().max() > 0
         with pytest.raises(pamdp.InputError, match="Another process"):
             pamdp.resume(tmp_path)
+        pamdp.watch(tmp_path, out=elsewhere / "now.gif", episodes=1)
+        assert (elsewhere / "now.gif").read_bytes().startswith(b"GIF")
+        beside = pamdp.train("sarsa", "platform", episodes=5, out=elsewhere, **BRIEF)
+        assert beside.manifest.status == "finished" and process.poll() is None
     finally:
         process.kill()
         process.communicate()

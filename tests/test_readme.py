@@ -5,6 +5,8 @@ Their text is not changed: the library checks it as written, and then cuts the w
 
 import re
 import shlex
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -84,6 +86,17 @@ def follow(text):
 
 def test_the_readme_runs():
     assert "train" in follow((ROOT / "README.md").read_text("utf-8"))
+
+
+def test_the_first_python_example_runs_in_a_fresh_interpreter():
+    (code, *_) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    briefly = "from pamdp.plan import Budget; Budget.given = lambda *_: Budget('steps', 1)\n"
+    assert "success" in subprocess.check_output([sys.executable, "-c", briefly + code], text=True)
+
+
+def test_the_example_of_the_python_interface_runs():
+    follow((ROOT / "docs/commands.md").read_text("utf-8").partition("\n## Python\n")[2])
+    assert Path("results/example/seed-1").is_dir()
 
 
 def test_a_table_is_cut_short_and_a_wrong_command_is_caught():
