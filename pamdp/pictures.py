@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from PIL import Image
+from PIL import GifImagePlugin, Image
 
 from pamdp.errors import InputError, explained
 from pamdp.files import replacing
@@ -17,6 +17,7 @@ from pamdp_envs.rendering.window import NoDisplayError, Window
 
 PAUSE_SECONDS = 0.6  # on an episode's last picture
 PALETTE_FRAMES = 200  # the first of a GIF, from which all its colours are chosen
+GIF_END = b";"
 
 
 def drawing_env(task: Task) -> gymnasium.Env:
@@ -68,23 +69,41 @@ def show(frames: Iterable[np.ndarray], window: Window) -> None:
 
 
 def write_gif(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
+    """Write what changes in each frame as it comes. Pillow's `save` would hold all frames in memory."""
+    # Copies, since an environment may draw every frame in one array.
+    palette, frames = _with_palette(map(np.array, frames))
+    duration = max(20, round(1000 / fps, -1))  # GIF counts hundredths, and viewers slow anything under two
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft, draft.open("wb") as file:
+        for corner, patch in _changes(frames):
+            picture = Image.fromarray(patch).quantize(palette=palette, dither=Image.Dither.NONE)
+            if not file.tell():
+                file.writelines(GifImagePlugin.getheader(picture, info={"loop": 0})[0])
+            file.writelines(GifImagePlugin.getdata(picture, corner, duration=duration))
+        file.write(GIF_END)
+
+
+def _with_palette(frames: Iterator[np.ndarray]) -> tuple[Image.Image, Iterator[np.ndarray]]:
     """One palette for all frames is quicker to apply than one each, does not flicker, and packs better."""
-    frames = iter(frames)
     opening = list(islice(frames, PALETTE_FRAMES))
     sample = Image.fromarray(np.concatenate(opening[:: -max(len(opening) // 8, 1)]))
-    palette = sample.quantize(255, Image.Quantize.MAXCOVERAGE)
-    pictures = (
-        Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
-        for frame in chain(opening, frames)
-    )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as draft:
-        duration = max(
-            20, round(1000 / fps, -1)
-        )  # GIF counts hundredths, and viewers slow anything under two
-        next(pictures).save(
-            draft, save_all=True, append_images=pictures, duration=duration, loop=0, optimize=False
-        )
+    return sample.quantize(255, Image.Quantize.MAXCOVERAGE), chain(opening, frames)
+
+
+def _changes(frames: Iterator[np.ndarray]) -> Iterator[tuple[tuple[int, int], np.ndarray]]:
+    """Yield the first frame, then the rectangle in which each differs from the last, after its corner."""
+    yield (0, 0), (last := next(frames))
+    for frame in frames:
+        changed, last = frame != last, frame
+        top, bottom = _span(changed)
+        left, right = _span(changed[top:bottom].any(0))
+        yield (left, top), frame[top:bottom, left:right]
+
+
+def _span(changed: np.ndarray) -> tuple[int, int]:
+    """Return the bounds of the rows that hold a change. A patch cannot be empty, so at least one row."""
+    rows = np.flatnonzero(changed.reshape(len(changed), -1).any(1)).tolist() or [0]
+    return rows[0], rows[-1] + 1
 
 
 def write_frames(frames: Iterable[np.ndarray], folder: Path) -> None:

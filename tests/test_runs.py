@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import BRIEF, LEARNERS, SMALL, results
-from PIL import Image
+from PIL import Image, ImageSequence
 
 import pamdp
+from pamdp import pictures
 from pamdp.registry import TASKS, find_agent
 
 
@@ -170,6 +171,22 @@ def test_a_results_link_that_leads_nowhere_is_an_error(tmp_path, monkeypatch):
     (tmp_path / "results").symlink_to(tmp_path / "unmounted/scratch")
     with pytest.raises(OSError, match="results"):
         train(None, "sarsa", episodes=1)
+
+
+def test_a_gif_holds_every_frame_though_all_were_drawn_in_one_array(tmp_path):
+    rng, frame, drawn = np.random.default_rng(0), np.zeros((9, 13, 3), np.uint8), []
+
+    def frames():
+        for _ in range(pictures.PALETTE_FRAMES + 20):
+            (top, bottom), (left, right) = np.sort(rng.integers(0, [[10], [14]], (2, 2)))  # at times empty
+            frame[top:bottom, left:right, rng.integers(3)] ^= 255
+            drawn.append(frame.copy())
+            yield frame
+
+    pictures.write_gif(frames(), tmp_path / "film.gif", fps=25)
+    with Image.open(tmp_path / "film.gif") as film:
+        assert (film.info["loop"], film.info["duration"]) == (0, 40)
+        np.testing.assert_array_equal([seen.convert("RGB") for seen in ImageSequence.Iterator(film)], drawn)
 
 
 def test_watch_writes_moving_pictures(tmp_path):
