@@ -142,10 +142,7 @@ def _of_name(name: str, typed: bool) -> Task:
             return Task(entry.env_id if shared_id else short_name, entry.env_id, entry)
     if name.startswith(LEGACY):
         original = name.removeprefix(LEGACY)
-        if typed:
-            trust.search_current_folder()
-        else:
-            trust.require_installed(original.rpartition(":")[0], name, "--env")
+        trust.admit(original.rpartition(":")[0], typed, name, "--env")
         known = (entry for entry in TASKS.values() if entry.original == original)
         return Task(name, name, next(known, TaskEntry(name)))
 

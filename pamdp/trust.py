@@ -11,29 +11,27 @@ from typing import Any
 
 from pamdp.errors import InputError, explained
 
+admitted: set[str] = set()  # the outside modules that names have brought into this process
+
 
 def import_named(module: str, typed: bool, name: str, option: str) -> ModuleType:
-    """Import the module of `name`. If a run stored that, `option` is how the user can give it again."""
-    if typed:
-        search_current_folder()
-    else:
-        require_installed(module, name, option)
+    admit(module, typed, name, option)
     with explained(f"Cannot make {name}"):
         return import_module(module)
 
 
-def search_current_folder() -> None:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    invalidate_caches()
-
-
-def require_installed(module: str, name: str, option: str) -> None:
-    if module not in sys.modules and not _is_installed(module):
+def admit(module: str, typed: bool, name: str, option: str) -> None:
+    """Allow the import of `name`'s module. If a run stored that, `option` is how to give it again."""
+    if typed:
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
+        invalidate_caches()
+    elif module not in sys.modules and not _is_installed(module):
         raise InputError(
             f"A stored run imports only installed modules, and {module} is not one. "
             f"If it is in the current folder, add {option} {name}."
         )
+    admitted.add(module)
 
 
 def is_inert(value: Any) -> bool:

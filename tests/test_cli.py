@@ -36,6 +36,26 @@ def test_help_and_list_import_no_heavy_library():
     assert "bester2019" in invoke("list").stdout
 
 
+def test_a_dry_run_imports_nothing_that_only_the_report_needs():
+    imports = shell("reproduce", "masson2016", "--dry-run", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert "Seeds to train" in imports
+    assert not re.search(r"\| +(torch|seaborn|scipy\.stats)\b", imports)
+
+
+def test_a_file_that_an_environment_left_open_is_complete_after_the_command():
+    Path("chatty.py").write_text(
+        "import gymnasium\n"
+        "log = open('log.txt', 'w')\n"
+        "def make():\n"
+        "    log.write('made ')\n"
+        "    return gymnasium.make('Platform-v0')\n"
+    )
+    assert (
+        shell("train", "sarsa", "chatty:make", "--order=1", "--steps=2", *as_options(BRIEF)).returncode == 0
+    )
+    assert Path("log.txt").read_text().startswith("made made")
+
+
 @pytest.mark.parametrize("agent", AGENTS)
 def test_every_setting_is_an_option(agent):
     shown = invoke("train", agent, "--help").stdout

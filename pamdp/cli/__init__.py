@@ -1,5 +1,6 @@
 """The `pamdp` command. Commands import the library only when they run, so that help is instant."""
 
+import atexit
 import gc
 import os
 import sys
@@ -7,7 +8,7 @@ from typing import Any, NoReturn
 
 import click
 
-from pamdp import __version__
+from pamdp import __version__, trust
 from pamdp.cli import completion
 from pamdp.cli.reproducing import reproduce
 from pamdp.cli.results import evaluate, list_, plot, table, watch
@@ -25,6 +26,7 @@ class Main(click.Group):
         if os.environ.get("_PAMDP_COMPLETE", "").endswith("_source"):
             completion.remember()  # now, so that the first Tab need not
         gc.set_threshold(100_000)  # or importing torch spends 0.3 s on collections that free nothing
+        atexit.register(_skip_teardown)
         try:
             options["standalone_mode"] = False
             sys.exit(super().main(*args, **options))
@@ -43,6 +45,12 @@ class Main(click.Group):
         if args[0] not in self.commands and not ctx.resilient_parsing:
             raise unknown("command", args[0], self.commands)
         return super().resolve_command(ctx, args)
+
+
+def _skip_teardown() -> None:
+    """Python would spend half a second on taking torch and Numba apart, just before the process ends."""
+    if not trust.admitted:  # outside code may count on it to close its files
+        gc.freeze()
 
 
 def _fail(message: str, status: int) -> NoReturn:

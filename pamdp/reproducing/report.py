@@ -8,9 +8,7 @@ import pandas as pd
 from pamdp.errors import InputError, notice
 from pamdp.files import replacing
 from pamdp.reports.formats import as_csv, escaped, laid_out
-from pamdp.reports.plotting import paper_style
 from pamdp.reproducing.definition import Table
-from pamdp.reproducing.drawing import draw
 from pamdp.reproducing.figures import collect
 from pamdp.reproducing.summary import METHOD, details, overview, summarise
 from pamdp.reproducing.targets import OtherRunError, Target
@@ -53,6 +51,10 @@ def write_report(
     table: Table, targets: Sequence[Target], out: Path, failed: Sequence[str] = ()
 ) -> pd.DataFrame:
     """Report on all that `out` holds of the table. `failed` names the cells that could not be trained."""
+    # Imported here, since seaborn takes a second that a dry run need not wait.
+    from pamdp.reports.plotting import paper_style
+    from pamdp.reproducing.drawing import draw
+
     runs, troubles = readable_runs(targets)
     troubles = dict.fromkeys(failed, "failed") | troubles
     figures = collect(table, targets, runs)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import bootstrap, trim_mean
+import scipy  # which loads its slow `stats` on first use
 
 from pamdp.reports.naming import counted
 from pamdp.reports.statistics import CONFIDENCE
@@ -95,7 +95,7 @@ def _ours(cell: Cell, seeds: pd.DataFrame, metric: str, trouble: str | None) -> 
         "mean": scores.mean(),
         "sd": scores.std(),
         **_interval(scores.to_numpy()),
-        "iqm": trim_mean(scores, 0.25) if len(scores) else np.nan,
+        "iqm": scipy.stats.trim_mean(scores, 0.25) if len(scores) else np.nan,
         "steps_to_success": finished["steps_to_success"].astype(float).mean(),
         "seeds": counted(len(finished), total, failed, unfinished) if len(seeds) else "",
         "finished": len(finished),
@@ -110,7 +110,7 @@ def _interval(scores: np.ndarray) -> dict[str, float]:
     if len(scores) < 2:
         return {"low": np.nan, "high": np.nan}
     rng = np.random.default_rng(0)  # the same report each time
-    result = bootstrap(
+    result = scipy.stats.bootstrap(
         [scores], np.mean, confidence_level=CONFIDENCE, method="percentile", batch=1000, rng=rng
     )
     return result.confidence_interval._asdict()
