@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import actor_rates, make_agent, play
+from helpers import COMPILED, actor_rates, make_agent, play
 from torch.nn.functional import leaky_relu, mse_loss, one_hot, relu
 
 OWNER = torch.tensor([0, 0, 1, 2])  # of Goal's parameters
@@ -87,7 +87,7 @@ class Reference:
             return squash(torch.stack([passes[action][:, index] for index, action in enumerate(OWNER)], 1))
         if self.name == "pa-ddpg" and self.settings.stacked_actors:
             scores = squash(self.mlp(weights[:6], state))
-            return torch.cat([scores, squash(self.mlp(weights[6:], state, scores))], 1)
+            return torch.cat([scores, squash(self.mlp(weights[6:], state, scores.detach()))], 1)
         return squash(self.mlp(weights, state))
 
     def values(self, weights, state, parameters):
@@ -210,16 +210,16 @@ def test_options_of_one_agent(name, options):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("mp-dqn", {"layers": (64, 32), "weighting": "random-weighted"}),
-        ("sp-dqn", {"action_input_layer": 1, "zero_index_gradients": True, "twin_critics": True}),
-        ("pa-ddpg", {"layers": (32, 48), "activation": "leaky-relu"}),
-        ("hhqn", {"layers": (32, 16), "bootstrap": "low", "twin_critics": True}),
+        ("mp-dqn", COMPILED),
+        ("sp-dqn", {"action_input_layer": 2, "zero_index_gradients": True}),
+        ("hhqn", {"layers": (16,), "bootstrap": "low", "twin_critics": True}),
     ],
     ids=str,
 )
 def test_compiled_updates_and_decisions(name, options):
+    """PA-DDPG's learner is compiled in test_td3.py."""
     greedy = {"epsilon_initial": 0.9, "epsilon_decay_episodes": 60, "epsilon_final": 0}
-    agent, arena = check_updates(name, True, batch_size=32, **greedy, **options)
+    agent, arena = check_updates(name, True, **{"batch_size": 32} | greedy | options)
     agent.episodes = 60
     for _ in range(10):
         action, parameters = agent.greedy(arena.observation, arena.mask, arena.starts)

@@ -104,7 +104,7 @@ class PADDPG(OffPolicyAgent):
         half = len(actor) // 2
         scores = self.actor_network(actor[:half], observation)
         shown = scores.tanh() if self.output.squashes else scores
-        parameters = self.actor_network.of_pair(actor[half:], observation, shown)
+        parameters = self.actor_network.of_pair(actor[half:], observation, shown.detach())
         return self.output(torch.cat([scores, parameters], 1), observation)
 
     def decide(self, observation: Tensor, *policy: Weights) -> tuple[Tensor, Tensor]:
