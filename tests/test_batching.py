@@ -14,10 +14,11 @@ from torch.utils._pytree import tree_leaves
 from toy_envs import Counter
 
 import pamdp
-from pamdp import experiment
+from pamdp import experiment, loop
 from pamdp.parts import batching
 from pamdp.parts.batching import Batcher
 from pamdp.parts.seed_axis import batched
+from pamdp.parts.stacks import Stack
 from pamdp.registry import find_agent
 
 NEURAL = [name for name in LEARNERS if find_agent(name).compiles]
@@ -185,6 +186,20 @@ def test_state_stays_on_the_device_until_it_is_used():
 
     assert batcher.run([lambda row=row: loop(row) for row in range(3)]) == [36.5, 69.5, 112.5]
     assert not any(sizes)
+
+
+def test_a_longer_run_fetches_its_weights_no_more_often(tmp_path, monkeypatch):
+    fetched, fetch, counts = [], Stack.fetch, []
+    monkeypatch.setattr(loop, "SLICE_SECONDS", 1000)
+    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 1000)
+    monkeypatch.setattr(
+        Stack, "fetch", lambda stack, rows: (fetched.extend(stack.at_home & {*rows}), fetch(stack, rows))
+    )
+    for steps in (24, 48):
+        train(tmp_path / str(steps), device="batched-cpu", steps=steps)
+        counts.append(len(fetched))
+        fetched.clear()
+    assert counts[0] == counts[1] > 0
 
 
 def test_seeds_that_skip_a_call_still_meet_at_the_next(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ holds its value. One whose memory an array or a view shares never leaves: it is 
 fetched after. Any other, such as a weight, stays away until something uses it.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ class Stack:
         self.values = torch.zeros(rows, *like.shape, dtype=like.dtype, device=device)
         self.tensors: dict[int, Tensor] = {}  # by row
         self.at_home: set[int] = set()
+        self._never_leave: set[int] = set()
 
     @staticmethod
     def for_tensors(like: Tensor, rows: int, device: torch.device) -> "Stack":
@@ -26,20 +27,25 @@ class Stack:
     def add(self, row: int, tensor: Tensor) -> None:
         self.tensors[row] = tensor
         self.at_home.add(row)
+        if not _may_leave(tensor):  # asked now, since saving a checkpoint shows every tensor to NumPy
+            self._never_leave.add(row)
 
     def send(self, rows: Sequence[int]) -> None:
         """Bring these rows of the stack up to date."""
-        for row in self.at_home.intersection(rows):
+        for row in self._at_home_among(rows):
             self.values[row].copy_(tensor := self.tensors[row])
-            if _may_leave(tensor):
+            if row not in self._never_leave and not _is_shared(tensor):
                 tensor.fill_(torch.nan)  # so that a read which slips past `_Away` cannot pass for a value
                 vars(tensor)["place"], tensor.__class__ = (self, row), _Away
                 self.at_home.remove(row)
 
     def fetch(self, rows: Sequence[int]) -> None:
         """Bring those of these seeds' tensors that are at home up to date."""
-        for row in self.at_home.intersection(rows):
+        for row in self._at_home_among(rows):
             self.tensors[row].copy_(self.values[row])
+
+    def _at_home_among(self, rows: Sequence[int]) -> Iterable[int]:
+        return self.at_home.intersection(rows) if self.at_home else ()
 
 
 class _Shuttle(Stack):
@@ -76,7 +82,10 @@ class _Away(Tensor):
 
 
 def _may_leave(tensor: Tensor) -> bool:
-    storage = tensor.untyped_storage()
     # Memory that has met NumPy cannot be resized. If NumPy owns it, no count shows who else reads it.
-    alone = storage.resizable() and torch._C._storage_Use_Count(storage._cdata) == 2  # with `storage`
-    return alone and type(tensor) is Tensor and tensor.is_floating_point()
+    return tensor.untyped_storage().resizable() and type(tensor) is Tensor and tensor.is_floating_point()
+
+
+def _is_shared(tensor: Tensor) -> bool:
+    storage = tensor.untyped_storage()
+    return torch._C._storage_Use_Count(storage._cdata) > 2  # the tensor, and `storage`
