@@ -34,8 +34,9 @@ def score(
         while owed.any():
             arena.step(*greedy(arena.observation, arena.mask, arena.starts))
             if arena.outcome.ended:
-                copies = arena.finished()[:, COPY].astype(int)
-                results.append(arena.finished()[owed[copies] > 0])
+                finished = arena.finished()
+                copies = finished[:, COPY].astype(int)
+                results.append(finished[owed[copies] > 0])
                 owed[copies] -= owed[copies] > 0
             if watched and arena.running[:, LENGTH].max() > ENDLESS:
                 raise InputError(

@@ -117,7 +117,7 @@ class Trainer:
             self._checkpoint()
         self._last_sound_step = self.steps
         if self.steps in self.evaluations.recent("step", 1):  # the file may be damaged, or from later on
-            snapshot.save(self.files.weights, self.agent, self.agent.policy_saved)
+            self._save_policy(self.files.weights)
         for journal in self.journals.values():
             journal.rewrite()
         if self.schedule.render_freq:
@@ -190,7 +190,7 @@ class Trainer:
     def _evaluate(self, episodes: int) -> None:
         means = score(self.agent.greedy, self.recipe.task, self.recipe.codec, self.seed, episodes)
         row = means | {"episode": self.episodes, "step": self.steps, "played": episodes}
-        snapshot.save(self.files.weights, self.agent, self.agent.policy_saved)
+        self._save_policy(self.files.weights)
         self.evaluations.add(row[column] for column in EVALUATION_COLUMNS)
         self.evaluations.flush()
         self.announce(self.steps, {f"greedy/{name}": value for name, value in means.items()})
@@ -219,7 +219,10 @@ class Trainer:
     def _keep_policy(self) -> None:
         if self.schedule.save_freq:
             self.files.policies.mkdir(exist_ok=True)
-            snapshot.save(self.files.policy(self.episodes), self.agent, self.agent.policy_saved)
+            self._save_policy(self.files.policy(self.episodes))
+
+    def _save_policy(self, path: Path) -> None:
+        snapshot.save(path, self.agent, self.agent.policy_saved)
 
     def _checkpoint(self) -> None:
         started = perf_counter()

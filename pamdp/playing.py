@@ -18,6 +18,7 @@ from pamdp.recipe import Recipe
 from pamdp.run import Run, RunLike, load
 from pamdp.seeding import Stream
 from pamdp.settings import Count, checked
+from pamdp.store import SCORES
 from pamdp.tasks import EnvLike
 
 
@@ -50,7 +51,7 @@ def evaluate(
         {"seed": seed} | score(Policy(recipe, weights).greedy, recipe.task, recipe.codec, seed, episodes)
         for seed, weights in files.items()
     ]
-    return pd.DataFrame(rows)[["seed", "success", "return", "length", "steps_to_success"]]
+    return pd.DataFrame(rows)[["seed", *SCORES]]
 
 
 def _seeds_to_trust(run: Run) -> list[int]:

@@ -21,6 +21,8 @@ from pamdp.reports.naming import Results, Runs, opened, seed_count, short_names
 from pamdp.run import Run
 from pamdp.settings import Count, checked
 
+Curves = Literal["both", "training", "greedy"]
+
 FORMATS = (".png", ".svg", ".pdf")
 DATA_COLUMNS = ["run", "curve", "metric", "axis", "x", "mean", "low", "high", "seeds", "window"]
 Y_LABELS = {"success": "Success rate", "return": "Return", "length": "Episode length (steps)"}
@@ -38,7 +40,7 @@ def plot(
     out: str | os.PathLike[str] | None = None,
     metric: Metric | None = None,
     x: Axis | None = None,
-    curves: Literal["both", "training", "greedy"] = "both",
+    curves: Curves = "both",
     window: int | None = None,
     cumulative: bool = False,
     labels: Sequence[str] = (),
@@ -53,7 +55,7 @@ def plot(
     paths = None if out is None else _destinations(Path(out).expanduser())
     metric = checked("metric", metric or _usual_metric(found), Metric)
     x = checked("x", x or _usual_axis(found), Axis)
-    curves = checked("curves", curves, Literal["both", "training", "greedy"])
+    curves = checked("curves", curves, Curves)
     if cumulative and window is not None:
         raise InputError("Give a window or cumulative, not both.")
     if curves == "greedy" and (cumulative or window is not None):

@@ -13,7 +13,7 @@ import pandas as pd
 
 from pamdp.errors import InputError
 from pamdp.plan import Budget
-from pamdp.store import MANIFEST
+from pamdp.store import MANIFEST, SCORES
 
 GOAL_RETURN = 50  # the scripts count a success on Goal by it
 
@@ -65,8 +65,7 @@ class SavedReturns:
             for seed, table in evaluated.items()
             if seed not in failures
         ]
-        columns = ["seed", "episode", "return", "length", "success", "steps_to_success"]
-        self.evaluations = self.scores = pd.DataFrame(rows, columns=columns)
+        self.evaluations = self.scores = pd.DataFrame(rows, columns=["seed", "episode", *SCORES])
 
 
 def files_in(path: Path) -> list[Path]:
