@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import toy_envs
 from click.testing import CliRunner
-from helpers import BRIEF, SMALL, as_options, results, shell
+from helpers import BRIEF, COMPILED, SMALL, as_options, results, shell
 
 import pamdp
 from pamdp.cli import main
@@ -198,9 +198,9 @@ def test_without_a_compiler_it_runs_eagerly_and_says_so_once():
 
 
 def test_a_long_run_compiles_unasked_and_resumes_exactly():
-    options = BRIEF | SMALL
-    whole = pamdp.train("mp-dqn", "platform", steps=9000, seeds=[1, 0], **options | {"jobs": 2})
-    halves = pamdp.train("mp-dqn", "platform", steps=6001, **options)
+    options = BRIEF | COMPILED
+    whole = pamdp.train("mp-dqn", "goal", steps=9000, seeds=[1, 0], **options | {"jobs": 2})
+    halves = pamdp.train("mp-dqn", "goal", steps=6001, **options)
     assert invoke("resume", halves.path, "--steps", 9000).exit_code == 0
     assert whole.manifest.compiled
     assert results(whole.path, 0) == results(halves.path, 0)

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from helpers import make_agent, play, shell
+from helpers import BRIEF, as_options, make_agent, play, shell
+from safetensors.numpy import load_file
 
 import pamdp
 from pamdp.agents.off_policy import Taken
+from pamdp.parts.compiler import Compiler
 from pamdp.parts.replay import Batch
 
 TINY = {"layers": (8,), "batch_size": 200, "initial_memory_threshold": 200, "random_steps": 0}
@@ -93,16 +95,24 @@ def test_an_averaged_policy_is_the_actors_target():
 
 
 def test_a_wide_compiled_update_fits_the_stack_and_equals_the_eager_one(tmp_path):
-    """Its intermediate values need 10 MB. It runs in a process of its own, since an overflow is a crash."""
-    wide = [
-        "--batch-size=256",
-        "--steps=1004",
-        "--evaluations=1",
-        "--evaluation-episodes=1",
-        "--diagnostics=1",
-    ]
-    for way in ("compile", "no-compile"):
-        result = shell("train", "td3", "Pendulum-v1", *wide, f"--{way}", "--out", tmp_path / way)
-        assert result.returncode == 0, result.stderr
-    compiled, eager = (pamdp.load(tmp_path / way).diagnostics for way in ("compile", "no-compile"))
-    np.testing.assert_allclose(compiled.to_numpy(float), eager.to_numpy(float), rtol=1e-3)
+    """Its intermediate values need over 10 MB. It has a process of its own, since an overflow is a crash."""
+    wide = BRIEF | {"batch_size": 256, "steps": 1004, "activation": "leaky-relu", "bounding": "squash-invert"}
+    wide |= {"policy_delay": 1}  # the update of the critics alone is the first half of this one
+    result = shell("train", "td3", "goal", *as_options(wide), "--compile", "--out", tmp_path / "compiled")
+    assert result.returncode == 0, result.stderr
+    runs = pamdp.load(tmp_path / "compiled"), pamdp.train("td3", "goal", out=tmp_path / "eager", **wide)
+    assert [run.manifest.compiled for run in runs] == [True, False]
+    np.testing.assert_allclose(*(run.diagnostics.to_numpy(float) for run in runs), rtol=1e-3)
+    compiled, eager = (load_file(run.path / "seed-0/checkpoint.safetensors") for run in runs)
+    for key in filter(lambda key: key.startswith("agent."), eager):
+        # By norms, since rounding may tip a few of so many units over their kinks.
+        ours, expected = (np.nan_to_num(each[key], posinf=0, neginf=0) for each in (compiled, eager))
+        assert np.linalg.norm(ours - expected) <= 0.005 * np.linalg.norm(expected), key
+
+
+def test_the_delayed_update_is_not_taken_for_the_whole_one(monkeypatch):
+    """Both take the same tensors, so a compiler tells them apart by their names."""
+    names = []
+    monkeypatch.setattr(Compiler, "bind", lambda _, function, *tensors: names.append(function.__qualname__))
+    make_agent("td3", "goal", **TINY)
+    assert len(set(names)) == len(names) == 3

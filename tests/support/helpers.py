@@ -15,6 +15,8 @@ TINY = {"layers": (8,), "batch_size": 8, "initial_memory_threshold": 18, "random
 TINY |= {"replay_memory_size": 64, "rollout_steps": 8, "epochs": 1, "extra_critic_epochs": 1}
 TINY |= {"initial_episodes": 3, "parameter_rollouts": 2, "relearn_episodes": 1}
 TINY |= {"pretraining_updates": 2, "vae_layers": (8, 8), "vae_batch_size": 8, "bounds_samples": 16}
+# Compiling is slow, so all tests of a compiled MP-DQN use these settings on Goal, and share its code.
+COMPILED = {"layers": (64, 32), "batch_size": 32, "weighting": "random-weighted", "initialise_params": False}
 LEARNERS = [name for name in AGENTS if name != AUTO]  # `auto` stands for one of these
 COMMAND = [sys.executable, "-m", "pamdp"]
 
