@@ -2,6 +2,7 @@
 
 import operator
 import reprlib
+import textwrap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -63,7 +64,8 @@ class ActionSpace(Tuple):
         for index, (name, box) in enumerate(zip(self.names, self._boxes, strict=True)):
             if action in (index, name):
                 return box
-        raise ValueError(f"There is no action {action!r}; the actions are {', '.join(self.names)}.")
+        names = textwrap.shorten(", ".join(self.names), 200, placeholder=" ...")
+        raise ValueError(f"There is no action {action!r}; the actions are {names}.")
 
 
 def _declared_box(name: str, bounds: Sequence[tuple[float, float]]) -> Box:

@@ -13,9 +13,6 @@ from pamdp_envs.trigonometry import direction
 
 FEATURE_COUNT, KEEPER_FEATURE_COUNT = 59, 9
 
-# Where the features that scripted policies need lie. A landmark is (sine, cosine, proximity).
-KICKABLE_AT, GOAL_AT, BALL_AT = 12, 13, 51
-
 LANDMARKS = (
     *((GOAL_LINE, y) for y in (0.0, -GOAL_HALF_WIDTH, GOAL_HALF_WIDTH)),
     *((PENALTY_X, y) for y in (0.0, -PENALTY_Y, PENALTY_Y)),
