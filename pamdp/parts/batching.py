@@ -143,9 +143,7 @@ class _Member(Compiler):
                 raise ValueError("it writes to an argument that shares memory with another")
         pure = traced.pure()
         stacks = [torch.stack([tensor, tensor]) for tensor in tensors]
-        batched(
-            pure, stacks, traced.written, torch.ones(2, dtype=torch.bool)
-        )()  # vmap refuses, say, random draws
+        batched(pure, stacks, traced.written, torch.ones(2, dtype=torch.bool))()  # vmap refuses random draws
         traces[key] = traced, pure
 
     def _join(self, row: int, key: Hashable, tensors: list[Tensor]) -> Call:

@@ -6,7 +6,6 @@ latent values between their central percentiles.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 import torch
@@ -15,7 +14,7 @@ from torch import Tensor
 from pamdp.parts.action_vae import ActionVAE, Moves
 from pamdp.parts.compiler import Compiler
 from pamdp.parts.gauges import Gauges
-from pamdp.parts.memory import require_memory
+from pamdp.parts.memory import require_memory, training_bytes, weight_count
 from pamdp.parts.networks import Weights, tensor
 from pamdp.parts.optimiser import Report, Trainee, gradient_and_report
 from pamdp.parts.replay import Replay
@@ -200,7 +199,6 @@ class Representation:
 
 def _require_vae_memory(problem: Problem, settings: RepresentationSettings) -> None:
     layers = (problem.observation_size + settings.embedding_size + settings.latent_size, *settings.vae_layers)
-    weights = sum(a * b for a, b in pairwise((*layers, layers[-1])))
     rows = max(settings.vae_batch_size, settings.bounds_samples // SURVEYS)
-    # An encoder and a decoder, each with two moments and a gradient.
-    require_memory("Training this VAE", 4 * (8 * weights + rows * (2 * sum(layers) + problem.actions.count)))
+    weights = 2 * weight_count((*layers, layers[-1]))  # an encoder and a decoder
+    require_memory("Training this VAE", training_bytes(weights, rows * (sum(layers) + problem.actions.count)))

@@ -87,7 +87,7 @@ def fused(function: Callable[..., Any], arguments: list[Tensor]) -> Callable[...
     """Have Inductor merge the function's many short kernels, each of which costs a launch. This runs it."""
     from torch import _inductor  # slow to import
 
-    return _inductor.compile(make_fx(function)(*arguments), arguments, dict(FUSING))
+    return _inductor.compile(make_fx(function)(*arguments), [*arguments], dict(FUSING))
 
 
 def captured(step: Callable[[], object], device: torch.device) -> Callable[[], object]:
@@ -100,9 +100,7 @@ def captured(step: Callable[[], object], device: torch.device) -> Callable[[], o
         graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
         stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(stream):
-            for _ in range(
-                3
-            ):  # libraries set themselves up on a stream at first use, which cannot be recorded
+            for _ in range(3):  # libraries set themselves up at first use, which cannot be recorded
                 step()
         torch.cuda.current_stream().wait_stream(stream)
         with torch.cuda.graph(graph, stream=stream):

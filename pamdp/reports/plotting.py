@@ -102,7 +102,7 @@ def draw_curve(axes: Axes, points: pd.DataFrame, kind: str, colour: Any) -> Line
 
 def tidy_axes(axes: Axes, metric: str) -> None:
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
-    axes.locator_params("x", nbins=6)
+    axes.locator_params("x", nbins=4)
     axes.margins(x=0.01)
     if metric == "success":
         axes.set_ylim(-0.02, 1.02)
