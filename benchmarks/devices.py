@@ -1,10 +1,9 @@
 """Time a batch of seeds on a device beside one seed on one core, by the wall clock, with warm caches.
 
-python benchmarks/devices.py [--device cuda] [--seeds 30] [AGENT ENV]
+python benchmarks/devices.py [--device cuda] [--seeds 30] [--steps N] [--preset NAME] [AGENT ENV]
 """
 
 import tempfile
-from pathlib import Path
 from time import perf_counter
 
 import click
@@ -19,20 +18,22 @@ import pamdp
 @click.option("--device", default="cuda", show_default=True)
 @click.option("--seeds", default=30, show_default=True, help="The size of the batch.")
 @click.option("--steps", default=20_000, show_default=True)
-def main(agent: str, env: str, device: str, seeds: int, steps: int) -> None:
+@click.option("--preset")
+@click.option("--compile/--no-compile", default=True, help="Compile the batch. The CPU's seed always is.")
+def main(agent: str, env: str, device: str, seeds: int, steps: int, preset: str, compile: bool) -> None:
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for number, (where, count) in enumerate([("cpu", 1), (device, 1), (device, seeds)]):
-            options = {"device": where, "jobs": 1, "evaluations": 1, "progress": False}
-            options |= {"compile": True} if where == "cpu" else {}
-            pamdp.train(agent, env, steps=1, out=Path(folder, f"warm-up-{number}"), **options)
-            started = perf_counter()
-            run = pamdp.train(
-                agent, env, seeds=range(count), steps=steps, out=Path(folder, str(number)), **options
-            )
-            rows.append([where, count, perf_counter() - started, run.scores["return"].mean()])
-    table = [[*row, row[2] / rows[0][2]] for row in rows]
-    headers = ["device", "seeds", "seconds", "mean return", "time ÷ one seed's on the CPU"]
+    for where, count in [("cpu", 1), (device, seeds)]:
+        options = {"device": where, "seeds": range(count), "jobs": 1, "evaluations": 1, "progress": False}
+        options |= {"preset": preset, "compile": compile or where == "cpu"}
+        for budget in (1, steps):  # the first warms the caches
+            with tempfile.TemporaryDirectory() as folder:
+                started = perf_counter()
+                run = pamdp.train(agent, env, steps=budget, out=folder, **options)
+                whole, learning = perf_counter() - started, run.clock["seconds"].max()
+                score = run.scores["return"].mean()
+        rows.append([where, count, whole, learning / steps * 1e6, score])
+    table = [[*row, row[3] / rows[0][3]] for row in rows]
+    headers = ["device", "seeds", "whole call, s", "learning, µs a step", "mean return", "÷ one seed's"]
     click.echo(tabulate(table, headers, tablefmt="github", floatfmt=".2f"))
 
 

@@ -2,29 +2,24 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pamdp.agents.base import Agent
-from pamdp.devices import CPU, is_batched, open_batcher
+from pamdp.devices import CPU, is_batched
 from pamdp.errors import InputError, notice
 from pamdp.filming import require_filmable
 from pamdp.launch import launch
 from pamdp.loggers import require_loggers
 from pamdp.loop import recover
-from pamdp.parts.memory import require_memory
 from pamdp.plan import Budget, Seeds, parse_seeds
-from pamdp.preparing import memory_of_one_seed, prepare
+from pamdp.preparing import memory_of_one_seed, prepare_on_device
 from pamdp.processes import job_count
 from pamdp.recipe import Recipe, is_own_task
 from pamdp.registry import AGENTS, find_agent
 from pamdp.resolving import move_to, resolve, worth_compiling
 from pamdp.run import Run, RunLike, load
-from pamdp.store import Manifest, SeedFiles, chosen_folder, locked, new_folder, read_manifest, require_vacant
+from pamdp.store import SeedFiles, chosen_folder, locked, new_folder, read_manifest, require_vacant
 from pamdp.tasks import EnvLike
-
-if TYPE_CHECKING:
-    from pamdp.parts.batching import Batcher
 
 
 def train(
@@ -65,8 +60,7 @@ def train(
         device=device,
         compile=compile,
     )
-    batcher = _prepare_on_device(manifest, recipe)
-    manifest.compiled = recipe.compiler.enabled
+    batcher, manifest.compiled = prepare_on_device(manifest, recipe)
     path = new_folder(f"{manifest.agent}-{manifest.env}") if out is None else out
     path.mkdir(parents=True, exist_ok=True)
     with locked(path):
@@ -113,32 +107,14 @@ def resume(
         require_loggers(manifest.schedule)
         if moving := device != manifest.device:
             move_to(device, manifest, recipe)
-        batcher = _prepare_on_device(manifest, recipe)
+        batcher, compiled = prepare_on_device(manifest, recipe)
         if moving:
-            manifest.compiled = recipe.compiler.enabled
+            manifest.compiled = compiled
             notice(f"The run moves to {device}, which rounds differently.")
-        elif not (batcher or manifest.compiled) and worth_compiling(recipe, budget):
+        elif not manifest.compiled and worth_compiling(recipe, manifest):
             notice("This run began with eager updates and keeps them. A new run this long would be compiled.")
         launch(path, manifest, recipe, batcher, spent, jobs, progress)
     return Run(path, named)
-
-
-def _prepare_on_device(manifest: Manifest, recipe: Recipe) -> "Batcher | None":
-    if not is_batched(manifest.device):
-        prepare(recipe, manifest.compiled)
-        return None
-    if not recipe.agent_class.compiles:
-        raise InputError(f"{manifest.agent} has no networks, and trains only with --device cpu.")
-    if manifest.schedule.wandb:
-        raise InputError("wandb needs a process for each seed. Use --device cpu, or --tensorboard.")
-    count = len(manifest.seeds)
-    batcher = open_batcher(manifest.device, count)
-    prepare(recipe, compile=False)
-    require_memory(f"A batch of {count:,} seeds", count * recipe.memory)
-    with recipe.agent_class.numerics():
-        for seed in (0, 1):  # two, to find what differs between seeds
-            replace(recipe, compiler=batcher.member(None)).agent(seed)
-    return batcher
 
 
 def _jobs_on(device: str, jobs: int | None) -> int:

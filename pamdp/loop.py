@@ -28,7 +28,8 @@ from pamdp.store import (
     SeedFiles,
 )
 
-SLICE_SECONDS = 0.25  # between looks at anything but learning
+SLICE_SECONDS = 0.25  # of a seed's own time, between looks at anything but learning
+LONGEST_SLICE_SECONDS = 2  # in a batch, so that Ctrl-C is still answered soon
 CHECKPOINT_SECONDS = 10
 CHECKPOINT_SHARE = 0.02  # of the time, at most: a large replay memory is saved less often
 RECENT_EPISODES = 500
@@ -145,6 +146,11 @@ class Trainer:
         since = f"since step {self._last_sound_step:,}"
         return f"learning had diverged {since}: NaN or infinity in {', '.join(names)}"
 
+    def _require_sound(self) -> None:
+        if cause := self.divergence():
+            raise FloatingPointError(cause)
+        self._last_sound_step = self.steps
+
     def _train_slice(self) -> None:
         """Learn until something is due, and do it. That follows from the position, so resuming agrees."""
         budget, schedule, save_freq = self.budget, self.schedule, self.schedule.save_freq
@@ -157,9 +163,9 @@ class Trainer:
             self._learn(sys.maxsize, min(evaluate_at, diagnose_at, keep_at))
         self.log.flush()
         self.clock.flush()
-        if self.divergence():
-            raise FloatingPointError
-        self._last_sound_step = self.steps
+        # A batch's weights are on its device, and are fetched and checked only to be saved.
+        if self._sharers == 1 or not np.isfinite(self.agent.gauges.cells[TOTAL]).all():
+            self._require_sound()
         if self.episodes >= keep_at:
             self._keep_policy()
         if self.spent >= diagnose_at:
@@ -172,7 +178,7 @@ class Trainer:
     def _learn(self, step_limit: int, episode_limit: int) -> None:
         agent, arena, outcome = self.agent, self.arena, self.arena.outcome
         started, cpu_started = perf_counter(), process_time()
-        deadline = started + SLICE_SECONDS
+        deadline = started + min(SLICE_SECONDS * self._sharers, LONGEST_SLICE_SECONDS)
         while self.steps < step_limit and self.episodes < episode_limit and perf_counter() < deadline:
             arena.step(*agent.act(arena.observation, arena.mask))
             agent.learn(outcome)
@@ -222,10 +228,12 @@ class Trainer:
             self._save_policy(self.files.policy(self.episodes))
 
     def _save_policy(self, path: Path) -> None:
+        self._require_sound()
         snapshot.save(path, self.agent, self.agent.policy_saved)
 
     def _checkpoint(self) -> None:
         started = perf_counter()
+        self._require_sound()
         snapshot.save(self.files.checkpoint, self, self.saved, self.files.earlier_checkpoint)
         now = perf_counter()
         self._checkpoint_due = now + max(

@@ -1,16 +1,22 @@
 """Building a recipe's first agent, which checks its sizes and compiles for all the seeds."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from pamdp.agents.base import Agent
+from pamdp.devices import is_batched, open_batcher
 from pamdp.errors import InputError, notice
-from pamdp.parts.compiler import CompileError, Compiler
-from pamdp.parts.memory import tallying
+from pamdp.parts.compiler import CompileError, Compiler, notice_eager
+from pamdp.parts.memory import require_memory, tallying
 from pamdp.recipe import Recipe
 from pamdp.registry import name_of
 from pamdp.resolving import resolve
+from pamdp.store import Manifest
 from pamdp.tasks import EnvLike, Task
+
+if TYPE_CHECKING:
+    from pamdp.parts.batching import Batcher
 
 
 def prepare(recipe: Recipe, compile: bool) -> None:
@@ -20,12 +26,33 @@ def prepare(recipe: Recipe, compile: bool) -> None:
         try:
             agent = recipe.agent(seed=0)
         except CompileError as error:
-            notice(f"Updates will run eagerly, which is slower and rounds differently: {error}.")
+            notice_eager(error)
             recipe.compiler = Compiler()
             sizes.clear()
             agent = recipe.agent(seed=0)
     recipe.memory = sum(sizes)
     _require_fit(agent, recipe.task)
+
+
+def prepare_on_device(manifest: Manifest, recipe: Recipe) -> "tuple[Batcher | None, bool]":
+    """Return the seeds' batch, if the run's device has one, and whether the updates could be compiled."""
+    if not is_batched(manifest.device):
+        prepare(recipe, manifest.compiled)
+        return None, recipe.compiler.enabled
+    if not recipe.agent_class.compiles:
+        raise InputError(f"{manifest.agent} has no networks, and trains only with --device cpu.")
+    if manifest.schedule.wandb:
+        raise InputError("wandb needs a process for each seed. Use --device cpu, or --tensorboard.")
+    count = len(manifest.seeds)
+    batcher = open_batcher(manifest.device, count)
+    prepare(recipe, compile=False)
+    require_memory(f"A batch of {count:,} seeds", count * recipe.memory)
+    with recipe.agent_class.numerics():
+        for seed in (0, 1):  # two, to find what differs between seeds
+            replace(recipe, compiler=batcher.member(None)).agent(seed)
+        if manifest.compiled:
+            batcher.try_fusing()
+    return batcher, batcher.fusing
 
 
 def memory_of_one_seed(

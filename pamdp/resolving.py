@@ -26,6 +26,7 @@ from pamdp.tasks import EnvLike, find_task, storable
 
 DEFAULT_BUDGET = Budget("steps", 100_000)
 STEPS_WORTH_COMPILING = 5_000
+BATCHED_STEPS_WORTH_COMPILING = 100_000  # a CUDA graph of uncompiled kernels is not far behind
 LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
@@ -42,8 +43,6 @@ def resolve(
     compile: bool | None = None,
 ) -> tuple[Manifest, Recipe]:
     """Check a new run's choices and fill in the rest. Nothing is written, and no agent is built yet."""
-    if is_batched(device) and compile:
-        raise InputError(f"compile has no effect on the device {device}.")
     settings = dict(settings)
     named_class = find_agent(agent)
     if agent not in AGENTS:
@@ -106,12 +105,12 @@ def move_to(device: str, manifest: Manifest, recipe: Recipe, compile: bool | Non
     """Record the device, and the rounding that goes with it."""
     batched = is_batched(device)
     manifest.device, manifest.seed_group_size = device, len(manifest.seeds) if batched else 1
-    manifest.compiled = not batched and (
-        worth_compiling(recipe, manifest.budget) if compile is None else compile
-    )
+    manifest.compiled = worth_compiling(recipe, manifest) if compile is None else compile
 
 
-def worth_compiling(recipe: Recipe, budget: Budget) -> bool:
+def worth_compiling(recipe: Recipe, manifest: Manifest) -> bool:
     """Judge by one seed's budget alone: a result must not depend on the cache or on the other seeds."""
-    steps = budget.rough_steps(recipe.task.entry.episode_steps)
-    return recipe.agent_class.compiles and steps >= STEPS_WORTH_COMPILING
+    least = BATCHED_STEPS_WORTH_COMPILING if is_batched(manifest.device) else STEPS_WORTH_COMPILING
+    return (
+        recipe.agent_class.compiles and manifest.budget.rough_steps(recipe.task.entry.episode_steps) >= least
+    )

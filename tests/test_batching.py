@@ -1,6 +1,7 @@
 """All seeds as one batch. Everything but the recording of CUDA graphs runs on the CPU too."""
 
 from dataclasses import replace
+from unittest.mock import Mock
 
 import gymnasium
 import numpy as np
@@ -14,20 +15,20 @@ from torch.utils._pytree import tree_leaves
 from toy_envs import Counter
 
 import pamdp
-from pamdp import experiment, loop
+from pamdp import loop, preparing
+from pamdp.agents.pdqn import MPDQN
 from pamdp.parts import batching
 from pamdp.parts.batching import Batcher
-from pamdp.parts.seed_axis import batched
+from pamdp.parts.seed_axis import Traced, batched
 from pamdp.parts.stacks import Stack
 from pamdp.registry import find_agent
 
 NEURAL = [name for name in LEARNERS if find_agent(name).compiles]
 SHORT = BRIEF | {"evaluations": 1, "evaluation_episodes": 3, "interim_episodes": 1, "diagnostics": 1}
-DEVICES = [
-    "batched-cpu",
-    pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")),
-]
-VARIANTS = [
+ON_A_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+DEVICES = ["batched-cpu", pytest.param("cuda", marks=ON_A_GPU)]
+CASES = [
+    *((name, "platform", {}) for name in NEURAL),
     ("dqn", "layout_envs:Plain-v0", {"replay": "prioritised", "target_update_steps": 3, "update_ratio": 1}),
     ("dqn", "images", {}),
     (
@@ -87,9 +88,7 @@ def assert_recordable(traced, pure, stacks):
 
 @pytest.mark.filterwarnings("error:.*batching rule")  # vmap would loop over the seeds
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(
-    ("agent", "env", "options"), [*((name, "platform", {}) for name in NEURAL), *VARIANTS]
-)
+@pytest.mark.parametrize(("agent", "env", "options"), CASES)
 def test_a_batch_learns_what_its_seeds_learn_alone(agent, env, options, device, tmp_path, monkeypatch):
     env, calls, run = images if env == "images" else env, {}, batching.Call.run
 
@@ -101,7 +100,7 @@ def test_a_batch_learns_what_its_seeds_learn_alone(agent, env, options, device, 
         calls.update({key: call for key, each in calls["batcher"].calls.items() if each is call})
         run(call, rows)
 
-    monkeypatch.setattr(experiment, "open_batcher", remembered)
+    monkeypatch.setattr(preparing, "open_batcher", remembered)
     monkeypatch.setattr(batching.Call, "run", noted)
     together = train(tmp_path / "together", agent, env, device=device, **options)
     assert_close(together, train(tmp_path / "alone", agent, env, **options))
@@ -112,10 +111,42 @@ def test_a_batch_learns_what_its_seeds_learn_alone(agent, env, options, device, 
         assert_recordable(*batcher.traces[key], call.stacks)
 
 
+@ON_A_GPU
+@pytest.mark.parametrize(("agent", "env", "options"), CASES)
+def test_a_compiled_batch_learns_the_same_on_cuda(agent, env, options, tmp_path):
+    env = images if env == "images" else env
+    together = train(tmp_path / "together", agent, env, device="cuda", compile=True, **options)
+    assert together.manifest.compiled
+    assert_close(together, train(tmp_path / "alone", agent, env, **options))
+
+
+def test_fusing_keeps_the_mask_and_reads_before_it_writes():
+    def swap(left, right):
+        old = left.clone()
+        left.copy_(right)
+        right.copy_(2 * old)
+
+    traced = Traced(swap, [torch.zeros(2), torch.zeros(2)])
+    left, right, taking_part = torch.ones(2, 2), torch.full((2, 2), 5.0), torch.zeros(2, dtype=torch.bool)
+    step = batched(traced.pure(), [left, right], traced.written, taking_part, fusing=True)
+    taking_part[1] = True
+    step()
+    assert (left[:, 0].tolist(), right[:, 0].tolist()) == ([1, 5], [5, 2])
+
+
+def test_a_batch_that_cannot_compile_trains_without(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("torch._inductor.compile", Mock(side_effect=OSError("no C compiler")))
+    run = train(tmp_path, device="batched-cpu", compile=True, steps=5)
+    assert (run.manifest.compiled, len(run.scores)) == (False, 3)
+    assert "no C compiler" in caplog.text
+
+
+@pytest.mark.parametrize("compiled", [False, pytest.param(True, marks=ON_A_GPU)])
 @pytest.mark.parametrize("device", DEVICES)
-def test_neighbours_and_interruptions_change_no_bit(device, tmp_path):
-    whole = train(tmp_path / "whole", "pa-ddpg", seeds=[0, 1, 2], steps=40, device=device)
-    halves = train(tmp_path / "halves", "pa-ddpg", seeds=[7, 1, 8], steps=27, device=device)
+def test_neighbours_and_interruptions_change_no_bit(device, compiled, tmp_path):
+    options = {"device": device, "compile": compiled}
+    whole = train(tmp_path / "whole", "pa-ddpg", seeds=[0, 1, 2], steps=40, **options)
+    halves = train(tmp_path / "halves", "pa-ddpg", seeds=[7, 1, 8], steps=27, **options)
     halves = pamdp.resume(halves, steps=40, progress=False)
     assert results(whole.path, 1) == results(halves.path, 1)
     assert (halves.manifest.device, halves.manifest.seed_group_size) == (device, 3)
@@ -162,6 +193,27 @@ def test_a_seed_that_diverges_leaves_the_batch_alone(tmp_path):
         assert results(run.path, seed) == results(sound.path, seed)
 
 
+def test_a_batch_saves_no_weights_that_are_not_finite(tmp_path, monkeypatch):
+    learn = MPDQN.learn
+
+    def spoiled(agent, outcome):
+        learn(agent, outcome)
+        if agent.replay.added == 5:  # the last step, so no loss shows it
+            agent.critic.weights[0][0, 0] = torch.nan
+
+    monkeypatch.setattr(MPDQN, "learn", spoiled)
+    with pytest.raises(pamdp.TrainingError, match="NaN or infinity in weights"):
+        train(tmp_path, device="batched-cpu", steps=5)
+    files = list(tmp_path.glob("seed-*/*.safetensors"))
+    assert len(files) >= 6
+    assert all(
+        np.isfinite(load_file(file)[key]).all()
+        for file in files
+        for key in load_file(file)
+        if "weights" in key
+    )
+
+
 def test_state_stays_on_the_device_until_it_is_used():
     batcher, sizes = Batcher(torch.device("cpu"), 3), []
 
@@ -190,13 +242,13 @@ def test_state_stays_on_the_device_until_it_is_used():
 
 def test_a_longer_run_fetches_its_weights_no_more_often(tmp_path, monkeypatch):
     fetched, fetch, counts = [], Stack.fetch, []
-    monkeypatch.setattr(loop, "SLICE_SECONDS", 1000)
+    monkeypatch.setattr(loop, "SLICE_SECONDS", 0.001)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 1000)
     monkeypatch.setattr(
         Stack, "fetch", lambda stack, rows: (fetched.extend(stack.at_home & {*rows}), fetch(stack, rows))
     )
     for steps in (24, 48):
-        train(tmp_path / str(steps), device="batched-cpu", steps=steps)
+        train(tmp_path / str(steps), device="batched-cpu", steps=steps, diagnostics=steps)
         counts.append(len(fetched))
         fetched.clear()
     assert counts[0] == counts[1] > 0
@@ -242,7 +294,6 @@ def test_what_cannot_be_batched_is_refused(make, cause):
         ("mp-dqn", {"device": "cuda:99"}, "There is no device cuda:99"),
         ("mp-dqn", {"device": "gpu"}, "Unknown device"),
         ("sarsa", {}, "has no networks"),
-        ("mp-dqn", {"compile": True}, "compile has no effect"),
         ("mp-dqn", {"jobs": 2}, "jobs has no effect"),
         ("mp-dqn", {"wandb": True}, "wandb"),
     ],

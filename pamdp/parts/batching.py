@@ -18,8 +18,8 @@ from torch.fx import GraphModule
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from pamdp.errors import InputError, explained
-from pamdp.parts.compiler import Compiler
-from pamdp.parts.seed_axis import Traced, batched, captured
+from pamdp.parts.compiler import CompileError, Compiler, notice_eager
+from pamdp.parts.seed_axis import Traced, batched, captured, fused
 from pamdp.parts.stacks import Stack
 
 Result = TypeVar("Result")
@@ -41,7 +41,7 @@ class Call:
         )
 
     @cached_property
-    def _launch(self) -> Callable[[], object]:
+    def _launch(self) -> Callable[[], None]:
         return captured(self._step, self._batcher.device)
 
     def run(self, rows: tuple[int, ...]) -> None:
@@ -54,6 +54,8 @@ class Call:
         for stack in self.stacks:
             stack.send(rows)
         launch()
+        if self._batcher.device.type == "cuda":
+            torch.cuda.synchronize(self._batcher.device)
         for stack in self._written:
             stack.fetch(rows)
 
@@ -65,6 +67,14 @@ class Batcher:
         self.device, self.size, self.fusing = device, size, False
         self.traces: dict[Hashable, tuple[Traced, GraphModule]] = {}
         self.calls: dict[Hashable, Call] = {}
+
+    def try_fusing(self) -> None:
+        """Compile the calls that follow, if this machine can."""
+        try:
+            fused(lambda values: (values + 1,), [torch.zeros(2, device=self.device)])
+            self.fusing = True
+        except CompileError as error:
+            notice_eager(error)
 
     def member(self, row: int | None) -> Compiler:
         """Return one seed's compiler. Without a row it only checks that the agent suits a batch."""

@@ -9,7 +9,8 @@ import inspect
 import os
 import shutil
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -89,16 +90,28 @@ class Compiler:
 
 
 def _build(write: Callable[[Path], None], path: Path) -> None:
-    from unittest.mock import patch  # slow to import
-
-    try:
+    with building():
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")):
             if not path.exists():
-                # Inductor starts `python -c`, which would import from the current folder: a run's, perhaps.
-                with replacing(path) as draft, patch.dict(os.environ, PYTHONSAFEPATH="1"):
+                with replacing(path) as draft:
                     write(draft)
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Let Inductor work, and turn its failure into a short `CompileError`."""
+    from unittest.mock import patch  # slow to import
+
+    try:
+        # Inductor starts `python -c`, which would import from the current folder: a run's, perhaps.
+        with patch.dict(os.environ, PYTHONSAFEPATH="1"):
+            yield
     except Exception as error:  # such as missing Python headers, or a cache that cannot be written
         lines = str(error).strip().splitlines() or [type(error).__name__]
         cause = next((line for line in lines if "error:" in line), lines[0])
         raise CompileError(f"compiling failed ({cause.strip()})") from error
+
+
+def notice_eager(error: CompileError) -> None:
+    notice(f"Updates will run eagerly, which is slower and rounds differently: {error}.")

@@ -1,9 +1,9 @@
 """Put a seed axis around a function of one seed's tensors, on any device."""
 
 import gc
+import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +11,8 @@ from torch import Tensor
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.node import map_aggregate
+
+from pamdp.parts.compiler import building
 
 aten = torch.ops.aten
 
@@ -63,34 +65,40 @@ def batched(
     written: Sequence[int],
     taking_part: Tensor,
     fusing: bool = False,
-) -> Callable[[], object]:
+) -> Callable[[], None]:
     """Return a call that applies the graph to each row of the stacks for which `taking_part` is true.
 
     Every row is computed and the others' results are dropped, so the work is the same on every call.
     """
     for_all = torch.vmap(_moved(pure, taking_part.device))
 
-    def step(taking_part: Tensor, *stacks: Tensor) -> tuple[()]:
-        targets = [stacks[index] for index in written]
-        masks = [taking_part.view(-1, *[1] * (target.dim() - 1)) for target in targets]
-        # A result may be a view of another target, so none is written until all are known.
-        results = list(map(torch.where, masks, for_all(*stacks), targets))
-        if targets:
-            torch._foreach_copy_(targets, results)
-        return ()
+    targets, arguments = [stacks[index] for index in written], [taking_part, *stacks]
 
-    arguments = [taking_part, *stacks]
-    return partial(fused(step, arguments) if fusing else step, *arguments)
+    def masked(taking_part: Tensor, *stacks: Tensor) -> list[Tensor]:
+        return [
+            torch.where(taking_part.view(-1, *[1] * (new.dim() - 1)), new, stacks[index])
+            for index, new in zip(written, for_all(*stacks), strict=True)
+        ]
+
+    new_values = fused(masked, arguments) if fusing and written else masked
+
+    def step() -> None:
+        # Left out of what is fused, where Inductor may write one target before it has read it for another.
+        if targets:
+            torch._foreach_copy_(targets, new_values(*arguments))
+
+    return step
 
 
 def fused(function: Callable[..., Any], arguments: list[Tensor]) -> Callable[..., Any]:
     """Have Inductor merge the function's many short kernels, each of which costs a launch. This runs it."""
     from torch import _inductor  # slow to import
 
-    return _inductor.compile(make_fx(function)(*arguments), [*arguments], dict(FUSING))
+    with warnings.catch_warnings(action="ignore"), building():  # it advises less exact products
+        return _inductor.compile(make_fx(function)(*arguments), [*arguments], dict(FUSING))
 
 
-def captured(step: Callable[[], object], device: torch.device) -> Callable[[], object]:
+def captured(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
     """On a GPU, record the step's kernels as a CUDA graph, which one call launches. This runs the step."""
     if device.type != "cuda":
         return step

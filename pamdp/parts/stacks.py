@@ -58,7 +58,7 @@ class _Shuttle(Stack):
 
     def send(self, rows: Sequence[int]) -> None:
         torch._foreach_copy_([self._seats[row] for row in rows], [self.tensors[row] for row in rows])
-        self.values.copy_(self._load)
+        self.values.copy_(self._load, non_blocking=True)  # the caller waits for the device
 
     def fetch(self, rows: Sequence[int]) -> None:
         self._load.copy_(self.values)

@@ -31,6 +31,7 @@ def train_batches(targets: Sequence[Target], progress: bool) -> tuple[Faults, bo
                     seeds=wanted.seeds,
                     out=target.path,
                     device=wanted.device,
+                    compile=wanted.compiled,
                     progress=progress,
                     **settings,
                 )
