@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from PIL import GifImagePlugin, Image
+from PIL import GifImagePlugin, Image, ImageOps
 
 from pamdp.errors import InputError, explained
 from pamdp.files import replacing
@@ -30,8 +30,16 @@ def drawing_env(task: Task) -> gymnasium.Env:
     env = task.make(None if draws_already else "rgb_array")
     with explained(f"{task.name} cannot be drawn"):
         env.reset(seed=0)
-        env.render()
+        _picture(env)
     return env
+
+
+def _picture(env: gymnasium.Env) -> np.ndarray:
+    frame = np.asarray(drawn := env.render())
+    if frame.dtype != np.uint8 or frame.ndim < 2 or frame.shape[2:] not in ((), (3,), (4,)):
+        found = "None" if drawn is None else f"{frame.dtype} of shape {frame.shape}"
+        raise InputError(f"render() gave {found}, where a picture is uint8 of shape (height, width, 3).")
+    return frame
 
 
 def frame_rate(env: gymnasium.Env) -> float:
@@ -43,14 +51,14 @@ def episode_frames(env: gymnasium.Env, start: Any, choose: Callable[[Any, Any], 
 
     `start` is what its `reset` returned, and `choose` takes an observation and an info.
     """
-    step_frames = getattr(env.unwrapped, "step_frames", lambda: [env.render()])
-    yield env.render()
+    step_frames = getattr(env.unwrapped, "step_frames", lambda: [_picture(env)])
+    yield _picture(env)
     (observation, info), ended = start, False
     while not ended:
         observation, _, terminated, truncated, info = env.step(choose(observation, info))
         ended = terminated or truncated
         yield from step_frames()
-    yield from [env.render()] * round(PAUSE_SECONDS * frame_rate(env))
+    yield from [_picture(env)] * round(PAUSE_SECONDS * frame_rate(env))
 
 
 def open_window(title: str, fps: float) -> Window:
@@ -70,8 +78,7 @@ def show(frames: Iterable[np.ndarray], window: Window) -> None:
 
 def write_gif(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
     """Write what changes in each frame as it comes. Pillow's `save` would hold all frames in memory."""
-    # Copies, since an environment may draw every frame in one array.
-    palette, frames = _with_palette(map(np.array, frames))
+    palette, frames = _with_palette(_alike(frames))
     duration = max(20, round(1000 / fps, -1))  # GIF counts hundredths, and viewers slow anything under two
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as draft, draft.open("wb") as file:
@@ -81,6 +88,17 @@ def write_gif(frames: Iterable[np.ndarray], path: Path, fps: float) -> None:
                 file.writelines(GifImagePlugin.getheader(picture, info={"loop": 0})[0])
             file.writelines(GifImagePlugin.getdata(picture, corner, duration=duration))
         file.write(GIF_END)
+
+
+def _alike(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Yield RGB frames of the first one's size. They are copies, since all may be drawn in one array."""
+    shape: tuple[int, ...] = ()
+    for frame in frames:
+        height, width, _ = shape = shape or (*frame.shape[:2], 3)
+        if frame.shape == shape:
+            yield frame.copy()
+        else:
+            yield np.asarray(ImageOps.pad(Image.fromarray(frame).convert("RGB"), (width, height)))
 
 
 def _with_palette(frames: Iterator[np.ndarray]) -> tuple[Image.Image, Iterator[np.ndarray]]:

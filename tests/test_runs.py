@@ -189,6 +189,45 @@ def test_a_gif_holds_every_frame_though_all_were_drawn_in_one_array(tmp_path):
         np.testing.assert_array_equal([seen.convert("RGB") for seen in ImageSequence.Iterator(film)], drawn)
 
 
+def drawn_by(draw):
+    """Return a factory of CartPole whose nth picture is `draw(n)`."""
+
+    class Drawn(gymnasium.Wrapper):
+        pictures = -1
+
+        def __init__(self):
+            super().__init__(gymnasium.make("CartPole-v1", render_mode="rgb_array"))
+            self.metadata = self.metadata | {"render_fps": 1}  # so few frames that all shape the palette
+
+        def render(self):
+            self.pictures += 1
+            return draw(self.pictures)
+
+    return Drawn
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [lambda n: (8, 9), lambda n: (8, 9, 4), lambda n: (8 + n, 9, 3), lambda n: (8, 9 + n, 3)],
+    ids=["grey", "alpha", "taller", "wider"],
+)
+def test_a_gif_takes_pictures_of_any_kind_and_size(shape, tmp_path):
+    env = drawn_by(lambda n: np.full(shape(n), 40 * n, np.uint8))
+    run = train(tmp_path, "sarsa", env, order=1, episodes=1, max_episode_steps=3)
+    pamdp.watch(run, out=tmp_path / "film.gif", episodes=1)
+    with Image.open(tmp_path / "film.gif") as film:
+        centre = film.width // 2, film.height // 2
+        seen = [frame.convert("RGB").getpixel(centre) for frame in ImageSequence.Iterator(film)]
+    assert seen[:4] == [(40 * n,) * 3 for n in (1, 2, 3, 4)]  # the very first was only a trial
+
+
+@pytest.mark.parametrize(("frame", "found"), [(None, "None"), (np.zeros((8, 9, 3)), "float64")])
+def test_what_is_no_picture_is_refused_before_training(frame, found, tmp_path):
+    with pytest.raises(pamdp.InputError, match=f"gave {found}.*uint8"):
+        train(tmp_path, "sarsa", drawn_by(lambda _: frame), order=1, episodes=2, render_freq=1)
+    assert not any(tmp_path.iterdir())
+
+
 def test_watch_writes_moving_pictures(tmp_path):
     run = train(tmp_path / "run", episodes=10, save_freq=10)
     pamdp.watch(run, out=tmp_path / "play.gif", episodes=1, checkpoint=0)
