@@ -1,6 +1,6 @@
 """Setting a checked run's seeds going, and recording how they ended."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -27,8 +27,12 @@ def launch(
     spent: list[int],
     jobs: int,
     progress: bool,
+    finished: Container[int] = (),
 ) -> None:
-    """`spent` is each seed's start. Raise `TrainingError` if any fails, or `KeyboardInterrupt`."""
+    """Raise `TrainingError` if any seed fails, or `KeyboardInterrupt`.
+
+    `spent` is each seed's start. The files of those that are `finished` are left alone.
+    """
     if (room := max(how_many_fit(recipe.memory), 1)) < min(jobs, len(manifest.seeds)):
         notice(f"The seeds run only {room} at a time, since no more fit in memory.")
         jobs = room
@@ -36,7 +40,10 @@ def launch(
     write_manifest(path, manifest)
     about = Run(path)
     board = Board([min(done, manifest.budget.count) for done in spent])
-    job = partial(_train_seed, path.absolute(), manifest, recipe, batcher)
+    # A seed with nothing left to learn keeps its row of a batch, but has no share in the time.
+    learning = sum(done < manifest.budget.count for done in spent)
+    shared = replace(manifest, seed_group_size=max(learning, 1)) if batcher else manifest
+    job = partial(_train_seed, path.absolute(), shared, recipe, batcher, finished)
     bar = partial(Bar, board, manifest.budget, progress)
     with recipe.agent_class.numerics():  # in a batch, seeds leave theirs in any order
         failures = run_seeds(job, manifest.seeds, jobs, board, bar, batcher.run if batcher else in_turn)
@@ -64,9 +71,12 @@ def _train_seed(
     manifest: Manifest,
     recipe: Recipe,
     batcher: "Batcher | None",
+    finished: Container[int],
     seed: int,
     carry_on: Callable[[Progress], bool],
 ) -> None:
+    if seed in finished:
+        return
     if batcher:
         recipe = replace(recipe, compiler=batcher.member(manifest.seeds.index(seed)))
     train_seed(path, manifest, recipe, seed, carry_on)

@@ -6,7 +6,9 @@ import runpy
 import shutil
 import socket
 import sys
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -342,6 +344,28 @@ def test_a_device_takes_the_cells_with_networks(tmp_path):
         )
     assert rows["finished"].tolist() == [2, 2]
     assert [pamdp.load(tmp_path / cell).manifest.device for cell in rows["cell"]] == ["cpu", "batched-cpu"]
+
+
+def test_seeds_join_a_batch_whose_checkpoints_were_deleted(tmp_path, monkeypatch):
+    table = written(tmp_path, SHORT + "agent = 'vpg'\nenv = 'goal'\nsteps = 12\nrollout_steps = 4\n")
+    options, cell = QUIET | {"out": tmp_path, "device": "batched-cpu"}, tmp_path / "vpg-goal"
+    pamdp.reproduce(table, seeds="0-1", **options)
+    for checkpoint in cell.glob("seed-*/checkpoint*"):
+        checkpoint.unlink()
+    before = {file: file.read_bytes() for file in cell.glob("seed-*/*")}
+
+    with monkeypatch.context() as patch, pytest.raises(pamdp.TrainingError, match="A batch of 10,000 seeds"):
+        patch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=10**8))
+        pamdp.reproduce(table, seeds="0-9999", **options)
+    assert pamdp.load(cell).manifest.seeds == (0, 1)
+
+    monkeypatch.setattr("pamdp.loop.process_time", count().__next__)  # each slice takes a second
+    assert pamdp.reproduce(table, seeds="0-2", **options)["finished"].tolist() == [3]
+    assert {file: file.read_bytes() for file in before} == before
+    clock = pd.read_csv(cell / "seed-2/clock.csv")
+    assert clock["cpu_seconds"].tolist() == list(range(len(clock)))  # it had the process to itself
+    whole = pamdp.reproduce(table, seeds="0-2", **options | {"out": tmp_path / "whole"})
+    assert results(cell, 2) == results(tmp_path / "whole" / whole["cell"][0], 2)
 
 
 @pytest.fixture(scope="module")
