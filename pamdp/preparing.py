@@ -51,8 +51,8 @@ def prepare_on_device(manifest: Manifest, recipe: Recipe) -> "tuple[Batcher | No
         for seed in (0, 1):  # two, to find what differs between seeds
             replace(recipe, compiler=batcher.member(None)).agent(seed)
         if manifest.compiled:
-            batcher.try_fusing()
-    return batcher, batcher.fusing
+            batcher.fuse()
+    return batcher, bool(batcher.fused)
 
 
 def memory_of_one_seed(

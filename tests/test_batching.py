@@ -19,7 +19,7 @@ from pamdp import loop, preparing
 from pamdp.agents.pdqn import MPDQN
 from pamdp.parts import batching
 from pamdp.parts.batching import Batcher
-from pamdp.parts.seed_axis import Traced, batched
+from pamdp.parts.seed_axis import for_all_seeds
 from pamdp.parts.stacks import Stack
 from pamdp.registry import find_agent
 
@@ -78,12 +78,12 @@ class OnlyOnTheDevice(TorchDispatchMode):
         return result
 
 
-def assert_recordable(traced, pure, stacks):
+def assert_recordable(traced, pure):
     """A CUDA graph may touch no CPU tensor, and read no value. The device `meta` has none to read."""
-    there = [stack.values.to("meta") for stack in stacks]
-    step = batched(pure, there, traced.written, torch.empty(len(there[0]), dtype=torch.bool, device="meta"))
+    meta = torch.device("meta")
+    new_values, arguments = for_all_seeds(pure, traced.written, meta), traced.blank_arguments(3, meta)
     with OnlyOnTheDevice():
-        step()
+        new_values(*arguments)
 
 
 @pytest.mark.filterwarnings("error:.*batching rule")  # vmap would loop over the seeds
@@ -107,8 +107,8 @@ def test_a_batch_learns_what_its_seeds_learn_alone(agent, env, options, device, 
 
     batcher = calls.pop("batcher")
     assert len(calls) >= 2  # it has both chosen and learnt
-    for key, call in calls.items():
-        assert_recordable(*batcher.traces[key], call.stacks)
+    for key in calls:
+        assert_recordable(*batcher.traces[key])
 
 
 @ON_A_GPU
@@ -126,16 +126,22 @@ def test_fusing_keeps_the_mask_and_reads_before_it_writes():
         left.copy_(right)
         right.copy_(2 * old)
 
-    traced = Traced(swap, [torch.zeros(2), torch.zeros(2)])
-    left, right, taking_part = torch.ones(2, 2), torch.full((2, 2), 5.0), torch.zeros(2, dtype=torch.bool)
-    step = batched(traced.pure(), [left, right], traced.written, taking_part, fusing=True)
-    taking_part[1] = True
-    step()
-    assert (left[:, 0].tolist(), right[:, 0].tolist()) == ([1, 5], [5, 2])
+    def loop(row):
+        left, right = torch.ones(2), torch.full((2,), 5.0)
+        call = batcher.member(row).bind(swap, left, right)
+        for _ in range(1 + row):
+            call()
+        return left.tolist(), right.tolist()
+
+    batcher = Batcher(torch.device("cpu"), 2)
+    batcher.member(None).bind(swap, torch.zeros(2), torch.zeros(2))
+    batcher.fuse()
+    assert batcher.fused
+    assert batcher.run([lambda: loop(0), lambda: loop(1)]) == [([5, 5], [2, 2]), ([2, 2], [10, 10])]
 
 
 def test_a_batch_that_cannot_compile_trains_without(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr("torch._inductor.compile", Mock(side_effect=OSError("no C compiler")))
+    monkeypatch.setattr("torch._inductor.compile", Mock(side_effect=[Mock(), OSError("no C compiler")]))
     run = train(tmp_path, device="batched-cpu", compile=True, steps=5)
     assert (run.manifest.compiled, len(run.scores)) == (False, 3)
     assert "no C compiler" in caplog.text

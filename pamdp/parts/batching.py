@@ -19,7 +19,7 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from pamdp.errors import InputError, explained
 from pamdp.parts.compiler import CompileError, Compiler, notice_eager
-from pamdp.parts.seed_axis import Traced, batched, captured, fused
+from pamdp.parts.seed_axis import NewValues, Traced, captured, for_all_seeds, fused, in_place
 from pamdp.parts.stacks import Stack
 
 Result = TypeVar("Result")
@@ -28,17 +28,15 @@ Result = TypeVar("Result")
 class Call:
     """One bound function of all the seeds."""
 
-    def __init__(
-        self, pure: GraphModule, written: list[int], stacks: list[Stack], batcher: "Batcher"
-    ) -> None:
+    def __init__(self, key: Hashable, stacks: list[Stack], batcher: "Batcher") -> None:
+        (traced, pure), self._batcher = batcher.traces[key], batcher
         self.stacks, self.cost = stacks, len(pure.graph.nodes)
-        self._written, self._batcher = [stacks[index] for index in written], batcher
+        self._written = [stacks[index] for index in traced.written]
         self._rows: tuple[int, ...] = ()
         self._taking_part = torch.zeros(batcher.size, dtype=torch.bool, device=batcher.device)
+        new_values = batcher.fused.get(key) or for_all_seeds(pure, traced.written, batcher.device)
         # A CUDA graph does not keep the memory that it reads alive, so this has to.
-        self._step = batched(
-            pure, [stack.values for stack in stacks], written, self._taking_part, batcher.fusing
-        )
+        self._step = in_place(new_values, traced.written, self._taking_part, [each.values for each in stacks])
 
     @cached_property
     def _launch(self) -> Callable[[], None]:
@@ -64,16 +62,19 @@ class Batcher:
     """What the seeds of one run share. The nth seed always has the nth row, so resuming rounds alike."""
 
     def __init__(self, device: torch.device, size: int) -> None:
-        self.device, self.size, self.fusing = device, size, False
+        self.device, self.size = device, size
         self.traces: dict[Hashable, tuple[Traced, GraphModule]] = {}
+        self.fused: dict[Hashable, NewValues] = {}
         self.calls: dict[Hashable, Call] = {}
 
-    def try_fusing(self) -> None:
-        """Compile the calls that follow, if this machine can."""
+    def fuse(self) -> None:
+        """Compile all that has been bound so far, or nothing if this machine cannot."""
         try:
-            fused(lambda values: (values + 1,), [torch.zeros(2, device=self.device)])
-            self.fusing = True
+            for key, (traced, pure) in self.traces.items():
+                new_values = for_all_seeds(pure, traced.written, self.device)
+                self.fused[key] = fused(new_values, traced.blank_arguments(self.size, self.device))
         except CompileError as error:
+            self.fused.clear()
             notice_eager(error)
 
     def member(self, row: int | None) -> Compiler:
@@ -151,9 +152,8 @@ class _Member(Compiler):
         for written, other in permutations(range(len(tensors)), 2):
             if written in traced.written and _overlap(tensors[written], tensors[other]):
                 raise ValueError("it writes to an argument that shares memory with another")
-        pure = traced.pure()
-        stacks = [torch.stack([tensor, tensor]) for tensor in tensors]
-        batched(pure, stacks, traced.written, torch.ones(2, dtype=torch.bool))()  # vmap refuses random draws
+        pure, cpu = traced.pure(), torch.device("cpu")
+        for_all_seeds(pure, traced.written, cpu)(*traced.blank_arguments(2, cpu))  # vmap refuses random draws
         traces[key] = traced, pure
 
     def _join(self, row: int, key: Hashable, tensors: list[Tensor]) -> Call:
@@ -163,8 +163,7 @@ class _Member(Compiler):
                 self._stacks.get(id(each)) or Stack.for_tensors(each, batcher.size, batcher.device)
                 for each in tensors
             ]
-            traced, pure = batcher.traces[key]
-            batcher.calls[key] = Call(pure, traced.written, stacks, batcher)
+            batcher.calls[key] = Call(key, stacks, batcher)
         call = batcher.calls[key]
         for tensor, stack in zip(tensors, call.stacks, strict=True):
             if row not in stack.tensors and id(tensor) not in self._stacks:

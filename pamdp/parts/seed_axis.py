@@ -16,6 +16,8 @@ from pamdp.parts.compiler import building
 
 aten = torch.ops.aten
 
+NewValues = Callable[..., Any]
+
 # Once nothing is written in place, a value can stand for its copy, which saves a kernel.
 DECOMPOSITIONS: dict[Any, Callable[..., Tensor]] = {
     aten.copy.default: lambda old, new, *_: new.to(old.dtype).expand(old.shape),
@@ -38,6 +40,11 @@ class Traced:
         self.written = [index for index, example in enumerate(examples) if example._version > versions[index]]
         self.facts = (self._graph.code, [constant.numpy().tobytes() for constant in self._graph.buffers()])
 
+    def blank_arguments(self, seeds: int, device: torch.device) -> list[Tensor]:
+        """Return a mask and stacks of zeros, such as `for_all_seeds`' function takes."""
+        stacks = [torch.zeros(seeds, *each.shape, dtype=each.dtype, device=device) for each in self._examples]
+        return [torch.zeros(seeds, dtype=torch.bool, device=device), *stacks]
+
     def pure(self) -> GraphModule:
         """Return a graph that changes nothing, and gives the new values of the `written` arguments."""
 
@@ -59,43 +66,41 @@ class Traced:
         return graph
 
 
-def batched(
-    pure: GraphModule,
-    stacks: Sequence[Tensor],
-    written: Sequence[int],
-    taking_part: Tensor,
-    fusing: bool = False,
-) -> Callable[[], None]:
-    """Return a call that applies the graph to each row of the stacks for which `taking_part` is true.
+def for_all_seeds(pure: GraphModule, written: Sequence[int], device: torch.device) -> NewValues:
+    """Return a function of a mask and the arguments' stacks. It gives the `written` stacks' new values.
 
-    Every row is computed and the others' results are dropped, so the work is the same on every call.
+    Every row is computed and those outside the mask keep their values, so the work is the same on every call.
     """
-    for_all = torch.vmap(_moved(pure, taking_part.device))
+    for_all = torch.vmap(_moved(pure, device))
 
-    targets, arguments = [stacks[index] for index in written], [taking_part, *stacks]
-
-    def masked(taking_part: Tensor, *stacks: Tensor) -> list[Tensor]:
+    def new_values(taking_part: Tensor, *stacks: Tensor) -> list[Tensor]:
         return [
             torch.where(taking_part.view(-1, *[1] * (new.dim() - 1)), new, stacks[index])
             for index, new in zip(written, for_all(*stacks), strict=True)
         ]
 
-    new_values = fused(masked, arguments) if fusing and written else masked
+    return new_values
+
+
+def fused(new_values: NewValues, examples: list[Tensor]) -> NewValues:
+    """Have Inductor merge the many short kernels, each of which costs a launch."""
+    from torch import _inductor  # slow to import
+
+    with warnings.catch_warnings(action="ignore"), building():  # it advises less exact products
+        return _inductor.compile(make_fx(new_values)(*examples), [*examples], dict(FUSING))
+
+
+def in_place(
+    new_values: NewValues, written: Sequence[int], taking_part: Tensor, stacks: Sequence[Tensor]
+) -> Callable[[], None]:
+    targets = [stacks[index] for index in written]
 
     def step() -> None:
         # Left out of what is fused, where Inductor may write one target before it has read it for another.
         if targets:
-            torch._foreach_copy_(targets, new_values(*arguments))
+            torch._foreach_copy_(targets, new_values(taking_part, *stacks))
 
     return step
-
-
-def fused(function: Callable[..., Any], arguments: list[Tensor]) -> Callable[..., Any]:
-    """Have Inductor merge the function's many short kernels, each of which costs a launch. This runs it."""
-    from torch import _inductor  # slow to import
-
-    with warnings.catch_warnings(action="ignore"), building():  # it advises less exact products
-        return _inductor.compile(make_fx(function)(*arguments), [*arguments], dict(FUSING))
 
 
 def captured(step: Callable[[], None], device: torch.device) -> Callable[[], None]:
