@@ -26,7 +26,6 @@ from pamdp.tasks import EnvLike, find_task, storable
 
 DEFAULT_BUDGET = Budget("steps", 100_000)
 STEPS_WORTH_COMPILING = 5_000
-BATCHED_STEPS_WORTH_COMPILING = 100_000  # a CUDA graph of uncompiled kernels is not far behind
 LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
@@ -110,7 +109,5 @@ def move_to(device: str, manifest: Manifest, recipe: Recipe, compile: bool | Non
 
 def worth_compiling(recipe: Recipe, manifest: Manifest) -> bool:
     """Judge by one seed's budget alone: a result must not depend on the cache or on the other seeds."""
-    least = BATCHED_STEPS_WORTH_COMPILING if is_batched(manifest.device) else STEPS_WORTH_COMPILING
-    return (
-        recipe.agent_class.compiles and manifest.budget.rough_steps(recipe.task.entry.episode_steps) >= least
-    )
+    steps = manifest.budget.rough_steps(recipe.task.entry.episode_steps)
+    return recipe.agent_class.compiles and steps >= STEPS_WORTH_COMPILING and not is_batched(manifest.device)
