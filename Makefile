@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/pamdp plot $(DEMO) -o $(DEMO)/success.png
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # mypy cannot follow an editable install's renaming of envs/, so it reads it through a link.
 lint: install
