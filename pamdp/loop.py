@@ -6,8 +6,6 @@ from pathlib import Path
 from time import perf_counter, process_time
 from typing import NamedTuple
 
-import numpy as np
-
 from pamdp import snapshot
 from pamdp.agents.base import Agent
 from pamdp.arena import Arena
@@ -16,7 +14,6 @@ from pamdp.evaluation import score
 from pamdp.filming import Films
 from pamdp.journal import Journal
 from pamdp.loggers import Log, logging_to
-from pamdp.parts.gauges import TOTAL
 from pamdp.recipe import Recipe
 from pamdp.seeding import Stream
 from pamdp.store import (
@@ -138,8 +135,7 @@ class Trainer:
 
     def divergence(self) -> str | None:
         """Say what is no longer finite, if anything. An infinite loss can leave finite weights, stuck."""
-        gauges = self.agent.gauges
-        names = [gauges.names[index] for index in np.flatnonzero(~np.isfinite(gauges.cells[TOTAL]))]
+        names = self.agent.gauges.not_finite()
         names += ["weights"] * (not snapshot.all_finite(self.agent, self.agent.policy_saved))
         if not names:
             return None
@@ -164,7 +160,7 @@ class Trainer:
         self.log.flush()
         self.clock.flush()
         # A batch's weights are on its device, and are fetched and checked only to be saved.
-        if self._sharers == 1 or not np.isfinite(self.agent.gauges.cells[TOTAL]).all():
+        if self._sharers == 1 or self.agent.gauges.not_finite():
             self._require_sound()
         if self.episodes >= keep_at:
             self._keep_policy()

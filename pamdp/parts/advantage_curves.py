@@ -59,9 +59,8 @@ class AdvantageCurves:
         shapes, widths = self._shapes(), (self._inputs, *settings.layers, self.count)
         units = sum(widths) + self.depth * (settings.layers[-1] + 4 * settings.cosines)
         weights = sum(math.prod(shape) for shape, _ in shapes.values())
-        require_training_memory(
-            weights, batch_size * units + settings.cosines**2
-        )  # the last is for `on_grid`
+        on_grid = settings.cosines**2
+        require_training_memory(weights, batch_size * units + on_grid)
         self.names = list(shapes)
 
     def _shapes(self) -> dict[str, tuple[tuple[int, ...], float]]:

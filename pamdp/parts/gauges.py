@@ -38,6 +38,10 @@ class Gauges:
         updated = torch.stack([count + 1, total + new, torch.minimum(least, new), torch.maximum(most, new)])
         cells.copy_(torch.where(torch.tensor([name in values for name in self.names]), updated, cells))
 
+    def not_finite(self) -> list[str]:
+        """Return the names of those that have been NaN or infinite since the last `take`."""
+        return [self.names[index] for index in np.flatnonzero(~np.isfinite(self.cells[TOTAL]))]
+
     def take(self) -> list[float]:
         """Return a value for each heading, NaN where nothing was recorded, and start afresh."""
         row: list[float] = []

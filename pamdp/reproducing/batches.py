@@ -7,7 +7,7 @@ from pamdp.launch import launch
 from pamdp.loop import recover
 from pamdp.preparing import prepare_on_device
 from pamdp.reproducing.dispatch import Faults
-from pamdp.reproducing.targets import Target
+from pamdp.reproducing.targets import Target, finished_seeds
 from pamdp.store import SeedFiles, locked
 
 
@@ -29,7 +29,7 @@ def train_batches(targets: Sequence[Target], progress: bool) -> tuple[Faults, bo
 def _train_batch(target: Target, progress: bool) -> None:
     stored = target.stored()  # again, since the plan may be hours old
     manifest, budget = target.manifest_after(stored), target.manifest.budget
-    finished = set(stored.scores["seed"]) if stored else set()  # their checkpoints may have been deleted
+    finished = finished_seeds(stored)  # their checkpoints may have been deleted
     spent = [
         budget.count if seed in finished else budget.spent(*recover(SeedFiles(target.path, seed)))
         for seed in manifest.seeds

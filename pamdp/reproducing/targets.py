@@ -81,7 +81,7 @@ class Target:
         return run
 
     def missing_seeds(self, run: Run | None) -> list[int]:
-        done = set(run.scores["seed"]) if run else set()
+        done = finished_seeds(run)
         return [seed for seed in self.manifest.seeds if seed not in done]
 
     def manifest_after(self, run: Run | None) -> Manifest:
@@ -115,6 +115,10 @@ class Target:
             choices |= asdict(part)
         choices |= {f"the task's {name}": value for name, value in asdict(manifest.interface).items()}
         return msgspec.json.decode(msgspec.json.encode(choices))  # as stored, where a tuple is a list
+
+
+def finished_seeds(run: Run | None) -> set[int]:
+    return set(run.scores["seed"]) if run else set()
 
 
 def _opened(path: Path) -> Run:
