@@ -6,7 +6,22 @@ import numpy as np
 
 from pamdp_envs.actions import ActionLayout
 
-Mask = np.ndarray | None  # bool [N, K], true where an action is allowed; None if the problem has no masks
+Mask = np.ndarray | None  # bool [N, mask_size], true where allowed; None if the problem has no masks
+
+
+@dataclass(frozen=True, eq=False)
+class Choices:
+    """C choices that are made at once, beside P parameters. All arrays are int64, and -1 means none.
+
+    A decision then has [N, C] actions, and a mask is the choices' own masks end to end.
+    """
+
+    sizes: np.ndarray  # [C]
+    chooser: np.ndarray  # [P]: a parameter is read only if this choice...
+    chosen: np.ndarray  # [P]: ...takes this value
+    entity: np.ndarray  # [C + P]: which of the like entities each choice, then each parameter, belongs to
+    role: np.ndarray  # [C + P]: like entities' like parts share one. Choices count from 0, as do parameters
+    columns: np.ndarray  # [entities, F]: the observations that seem to describe each; either may be 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +33,8 @@ class Problem:
     actions: ActionLayout
     masked: bool = False  # whether the environment says which actions are allowed
     image_shape: tuple[int, ...] | None = None  # (channels, height, width) of flattened bytes
+    choices: Choices | None = None  # if there are several. `actions` is then one, with all the parameters
+    remembered: int = 0  # how many of the last observations are a memory of earlier steps
 
     @property
     def observation_size(self) -> int:
@@ -26,6 +43,10 @@ class Problem:
     @property
     def parameter_size(self) -> int:
         return len(self.actions.low)
+
+    @property
+    def mask_size(self) -> int:
+        return int(self.choices.sizes.sum()) if self.choices else self.actions.count
 
     @property
     def most_parameters(self) -> int:

@@ -11,7 +11,7 @@ from pamdp.parts.gauges import Gauges
 from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Settings
 
-# int64 [N] actions, and float32 [N, P] parameters of all actions side by side, scaled to [-1, 1].
+# int64 [N] actions ([N, C] with `Choices`), and float32 [N, P] parameters of all actions, scaled to [-1, 1].
 Decision = tuple[np.ndarray, np.ndarray]
 
 
@@ -24,6 +24,7 @@ class Agent(ABC):
     settings_class: ClassVar[type[Settings]]
     compiles: ClassVar[bool] = False  # whether it uses its `Compiler`
     convolves: ClassVar[bool] = False  # whether it reads `problem.image_shape` as a picture
+    many_choices: ClassVar[bool] = False  # whether it takes `problem.choices`, and not their product
     reach: ClassVar[float | None] = 10.0  # the largest scaled observation that it copes with; see `Interface`
 
     # Attribute names for checkpoints: all that changes in training, and the part that `greedy` reads.
