@@ -21,6 +21,7 @@ from pamdp import user_code
 from pamdp.environments import atari
 from pamdp.environments.reachable import holds_anything_live
 from pamdp.environments.streams import GlobalStreams
+from pamdp.environments.team import as_team
 from pamdp.errors import InputError, explained, notice, unknown
 from pamdp.plan import EnvSettings
 from pamdp.processes.children import START_METHOD
@@ -91,7 +92,7 @@ class Task:
         limit = self.settings.max_episode_steps
         with explained(f"Cannot make {self.name}"):
             if self.factories:
-                env = _require_gymnasium(self.factories[copy % len(self.factories)].fn(**arguments))
+                env = _as_gymnasium(self.factories[copy % len(self.factories)].fn(**arguments))
             elif self.env_id.startswith(LEGACY):
                 env = import_module("pamdp_envs.legacy").make(self.env_id.removeprefix(LEGACY))
             else:
@@ -135,7 +136,7 @@ def find_task(env: EnvLike, typed: bool) -> Task:
         return _of_vector(env, partial(_copy_of, env))
     if callable(env):
         return _of_factories(name_of(env), env)
-    return _of_object(_require_gymnasium(env))
+    return _of_object(_as_gymnasium(env))
 
 
 def _of_object(env: gymnasium.Env) -> Task:
@@ -223,15 +224,13 @@ def _label(env: AnyEnv) -> str:
     return env.spec.id if env.spec else type(env.unwrapped).__name__
 
 
-def _require_gymnasium(env: Any) -> Any:
-    if hasattr(env, "possible_agents"):
-        raise InputError(
-            "Multi-agent environments are not supported. Wrap it as a gymnasium.Env of one agent."
-        )
+def _as_gymnasium(env: Any) -> Any:
+    if hasattr(env, "possible_agents") or hasattr(type(env), "max_num_agents"):
+        return as_team(env)
     if not isinstance(env, gymnasium.Env | VectorEnv):
         raise InputError(
             "Give the environment as a name such as 'goal' or 'module:Id-v0', a gymnasium.Env, a vector "
-            f"environment, or a function that returns one, not {type(env).__name__}."
+            f"environment, a PettingZoo ParallelEnv, or a function that makes one, not {type(env).__name__}."
         )
     return env
 

@@ -170,7 +170,7 @@ def changed(reset=None, step=None, **attributes):
         (lambda: changed(reset=lambda start: (start[0], {"action_mask": [0, 0]})), {}, "allows nothing"),
         (lambda: changed(reset=lambda start: (start[0], {"action_mask": [1]})), {}, r"shape \(2,\)"),
         (lambda: changed(observation_space=Sequence(Discrete(2))), {}, "Declare observations"),
-        (lambda: changed(possible_agents=["a", "b"]), {}, "Multi-agent"),
+        (lambda: changed(possible_agents=["a", "b"]), {}, "as a PettingZoo ParallelEnv"),
         (lambda: 3, {}, "not int"),
         (VectorWrapper(SyncVectorEnv([Corridor] * 2)), {}, "num_envs=1"),
         (VectorWrapper(gymnasium.make_vec("CartPole-v1", 2)), {}, "cannot restart one copy"),
