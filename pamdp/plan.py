@@ -83,6 +83,7 @@ class EnvSettings(Settings):
     action_parameters: Text = setting(
         "", "Which Boxes each action reads, where the space leaves it open: shared, or such as a,b+c,none."
     )
+    memory: bool = setting(False, "Show the agent a summary of the episode so far, beside each observation.")
     env_processes: bool = setting(False, "Step each of the agent's num_envs copies in a process of its own.")
     evaluation_copies: Natural = setting(0, "Copies that evaluate at once; 0 chooses by the environment.")
     measure_units: bool = setting(

@@ -10,6 +10,7 @@ import numpy as np
 from pamdp import user_code
 from pamdp.agents.base import Agent
 from pamdp.agents.lookup import find_agent
+from pamdp.agents.memory import Remembering
 from pamdp.compiling.compiler import Compiler
 from pamdp.environments.lookup import EnvLike, Task, find_task
 from pamdp.environments.scaling import Scaling
@@ -18,6 +19,7 @@ from pamdp.environments.streams import GlobalStreams
 from pamdp.environments.trial import Findings, examine
 from pamdp.errors import InputError
 from pamdp.plan import Schedule
+from pamdp.problem import Problem
 from pamdp.registry import REGISTERED, name_of
 from pamdp.seeding import SEED_LIMIT, Stream
 from pamdp.settings import Settings
@@ -79,8 +81,13 @@ class Setup:
 
     def agent(self, seed: int) -> Agent:
         rng = np.random.default_rng(Stream.AGENT.seed(seed))
+
+        def make(problem: Problem) -> Agent:
+            return self.agent_class(problem, self.settings, rng, self.compiler)
+
+        problem = self.scaling.problem
         with closing(GlobalStreams(Stream.AGENT.seed(seed) % SEED_LIMIT)):  # from which torch's layers draw
-            return self.agent_class(self.scaling.problem, self.settings, rng, self.compiler)
+            return Remembering(problem, make) if self.task.settings.memory else make(problem)
 
 
 def is_own_task(manifest: Manifest, task: Task) -> bool:
