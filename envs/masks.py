@@ -1,4 +1,4 @@
-"""An action mask in any of its common forms, read as K booleans."""
+"""An action mask in any of its common forms, read as one row of booleans."""
 
 import reprlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box, Dict, MultiBinary, MultiDiscrete, OneOf, Space, Tuple
 
-from pamdp_envs.spaces import brief
+from pamdp_envs.spaces import Place, brief, children
 
 
 class Choice(NamedTuple):
-    """A choice among `size` values. `actions[i]` takes `values[i]`, and other actions do not make it."""
+    """A choice among `size` values. Entry `actions[i]` of the row is ruled out with value `values[i]`."""
 
     size: int
     actions: np.ndarray
@@ -28,6 +28,9 @@ class Choice(NamedTuple):
         return np.array_equal(self.actions, other.actions) and np.array_equal(self.values, other.values)
 
 
+Alone = Mapping[Place, Mapping[str, Choice]]  # for each part, by their meanings
+
+
 class _Reading(NamedTuple):
     """One meaning of an array: a mask for a choice among its entries."""
 
@@ -37,12 +40,12 @@ class _Reading(NamedTuple):
 
 
 class MaskReader:
-    """Reads masks for the `count` actions of `space`.
+    """Reads masks for `space` as `count` entries: its actions, or the values of its several choices.
 
-    `choices` are the space's own, in order. Each of `alone`, by its meaning, may be all that a mask covers.
+    `choices` are the space's own, in order. A part's mask may cover just one of its `alone`.
     """
 
-    def __init__(self, space: Space, count: int, choices: list[Choice], alone: dict[str, Choice]) -> None:
+    def __init__(self, space: Space, count: int, choices: list[Choice], alone: Alone) -> None:
         self._all = np.ones(count, np.bool_)
         self._whole = _Part(space, iter(choices), alone)
         each = Choice(count, np.arange(count), np.arange(count))
@@ -67,21 +70,16 @@ class MaskReader:
 class _Part:
     """An action space or a part of one, which takes its own choices from the front of `supply`."""
 
-    def __init__(self, space: Any, supply: Iterator[Choice], alone: Mapping[str, Choice] = {}) -> None:
-        self._alone = alone
+    def __init__(self, space: Any, supply: Iterator[Choice], alone: Alone, place: Place = ()) -> None:
+        self._alone = alone.get(place, {})
         self._is_dict, self._is_bits = isinstance(space, Dict), isinstance(space, MultiBinary)
-        inner: Mapping[Any, Space] = {}
-        own = 0
-        if self._is_dict:
-            inner = space.spaces
-        elif isinstance(space, Tuple | OneOf):
-            inner, own = dict(enumerate(space.spaces)), isinstance(space, OneOf)
-        elif isinstance(space, MultiDiscrete) and space.shape:
+        inner, own = children(space), int(isinstance(space, OneOf))
+        if isinstance(space, MultiDiscrete) and space.shape:
             inner = {index: space[index] for index in range(space.shape[0])}
-        elif not isinstance(space, Box):
+        elif not isinstance(space, Box | Dict | Tuple | OneOf):
             own = prod(space.shape)
         self._choices: list[Choice] = list(islice(supply, own))
-        self._parts = {key: _Part(part, supply) for key, part in inner.items()}
+        self._parts = {key: _Part(part, supply, alone, (*place, key)) for key, part in inner.items()}
         choosing = [part for part in self._parts.values() if part._choices]
         self._choices += [choice for part in choosing for choice in part._choices]
 
@@ -144,7 +142,7 @@ class _Part:
         if not (self._choices and self._ordered):
             return
         sizes, actions, _ = zip(*self._choices, strict=True)
-        if all(np.array_equal(own, actions[0]) for own in actions):
+        if listed := all(np.array_equal(own, actions[0]) for own in actions):
             entries = np.zeros_like(actions[0])
             for choice in self._choices:
                 entries = entries * choice.size + choice.values
@@ -154,7 +152,8 @@ class _Part:
             yield _Reading((sum(sizes),), "the choices' masks end to end", self._joined)
         if self._grid and len(set(sizes)) == 1:
             for rows in (self._grid, (len(sizes),)):
-                yield _Reading((*rows, sizes[0]), "a row for each choice", self._joined)
+                if listed or (*rows, sizes[0]) != sizes:  # or it might have an axis for each choice
+                    yield _Reading((*rows, sizes[0]), "a row for each choice", self._joined)
 
     def forms(self) -> Iterator[str]:
         for shape, meaning, _ in self.arrays.values():

@@ -1,19 +1,26 @@
 """What actions, masks and observations all need to know about a Gymnasium space."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Space, Tuple
+from gymnasium.spaces import Box, Dict, OneOf, Space, Tuple
 
 UNBOUNDED = 1e38  # environments write the largest float32 where they mean no bound
 Place = tuple[Any, ...]  # the positions and keys that lead to a part of a space
 
 
+def children(space: Space) -> Mapping[Any, Any]:
+    """Return the spaces directly inside a Dict, Tuple or OneOf, by key or position."""
+    if isinstance(space, Dict):
+        return space.spaces
+    return dict(enumerate(space.spaces)) if isinstance(space, Tuple | OneOf) else {}
+
+
 def leaves(space: Space, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     """Yield each space inside Tuples and Dicts, with its place."""
     if isinstance(space, Tuple | Dict):
-        for key, part in space.spaces.items() if isinstance(space, Dict) else enumerate(space.spaces):
+        for key, part in children(space).items():
             yield from leaves(part, (*place, key))
     else:
         yield place, space

@@ -14,6 +14,8 @@ from pamdp.user_code import import_named
 
 def auto_learner(problem: Problem) -> str:
     """Return the agent that `auto` stands for. docs/auto.md has the evidence."""
+    if problem.choices:
+        return "sequential-q"
     if not problem.parameter_size:
         return "dqn" if problem.image_shape else "ppo"
     if problem.actions.count > 1:

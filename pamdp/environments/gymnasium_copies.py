@@ -1,6 +1,7 @@
 """Any Gymnasium environment behind the interface of `pamdp_envs.simulator.Simulator`, with masks."""
 
 from array import array
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ class GymnasiumCopies:
         self.reward, self.success = np.zeros((2, count))
         self.terminated, self.truncated = np.zeros((2, count), np.bool_)
         self.ticks, self.episodes = np.ones(count, np.int64), np.zeros(count, np.int64)
-        self.mask, self.next_mask = np.ones((2, count, scaling.layout.count), np.bool_)
+        self.mask, self.next_mask = np.ones((2, count, scaling.problem.mask_size), np.bool_)
         self.histories = [array("d") for _ in range(count)]
         self._masked = scaling.problem.masked
         self.saved = ("observation", "episodes", "histories", *["mask"] * self._masked)
@@ -41,9 +42,10 @@ class GymnasiumCopies:
         if not _finite(parameters):
             raise ValueError(f"The action's parameters are not finite: {parameters}.")
         choices, ended = action.tolist(), []
+        record: Any = array.append if action.ndim == 1 else array.extend
         for copy, step in enumerate(self.stepper.step(choices, parameters)):
             history = self.histories[copy]
-            history.append(choices[copy])
+            record(history, choices[copy])
             history.frombytes(parameters[copy].tobytes())
             self.next_observation[copy], allowed, self.reward[copy], terminated, truncated, ticks, success = (
                 step
@@ -74,7 +76,8 @@ class GymnasiumCopies:
         return seed % SEED_LIMIT if self._scaling.interface.rules > 1 else seed
 
     def _replays(self, copy: int) -> bool:
-        moves = np.array(self.histories[copy]).reshape(-1, 1 + self._scaling.problem.parameter_size)
+        width = self._scaling.actions.starts.size + self._scaling.problem.parameter_size
+        moves = np.array(self.histories[copy]).reshape(-1, width)
         reached = self.stepper.replay(copy, self.episode_seed(copy), moves)
         if reached is None or not np.array_equal(reached.observation, self.observation[copy]):
             return False

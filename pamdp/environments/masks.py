@@ -4,11 +4,14 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from typing import Any
 
 from gymnasium.spaces import Dict, Space
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+from pamdp_envs.spaces import Place
 
 NAMES = ("action_mask", "action_masks")
 _MEMBERS = (*reversed(NAMES), "get_action_mask", "get_action_masks", "valid_action_mask")
@@ -34,10 +37,26 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
     return None
 
 
-def mask_paths(space: Space) -> Iterator[tuple[str, ...]]:
-    """Yield the keys that lead to each mask in an observation."""
-    for key, part in space.items() if isinstance(space, Dict) else ():
-        yield from ((key, *path) for path in ([()] if key in NAMES else mask_paths(part)))
+def mask_paths(seen: Space, taken: Space) -> Iterator[tuple[Place, Place]]:
+    """Yield the keys that lead to each mask in an observation, and to the part of the action that it covers.
+
+    A mask under an entity's key covers the part with that key, if there is one, and otherwise the whole.
+    """
+    for key, part in seen.items() if isinstance(seen, Dict) else ():
+        if key in NAMES:
+            yield (key,), ()
+        else:
+            own = taken.spaces.get(key) if isinstance(taken, Dict) else None
+            for path, keys in mask_paths(part, taken if own is None else own):
+                yield (key, *path), keys if own is None else (key, *keys)
+
+
+def mask_at(observation: Any, path: Place, keys: Place) -> Any:
+    """Return one of those masks, as a mask for the whole action."""
+    mask = reduce(getitem, path, observation)
+    for key in reversed(keys):
+        mask = {key: mask}
+    return mask
 
 
 def lookalikes(observation: Any, info: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:

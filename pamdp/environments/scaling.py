@@ -8,12 +8,14 @@ import numpy as np
 
 from pamdp.compiling.kernels import kernel
 from pamdp.environments import units
+from pamdp.environments.entities import like_entities
 from pamdp.environments.spaces import Spaces
 from pamdp.environments.trial import Findings
 from pamdp.errors import InputError, unknown
-from pamdp.problem import Problem
-from pamdp.storage.interface import RULES, Interface, RewardUnits
+from pamdp.problem import Choices, Problem
+from pamdp.storage.interface import RULES, Interface, RewardUnits, StoredChoices
 from pamdp_envs.actions import centre_and_radius, from_unit_range
+from pamdp_envs.choices import ChoiceTranslator
 from pamdp_envs.compiling import jitable
 
 jitable(from_unit_range)
@@ -29,8 +31,10 @@ class Scaling:
             raise unknown("features", str(interface.features), FEATURES)
         self.spaces, self.observations, self.actions = spaces, spaces.observations, spaces.actions
         self.interface, self.layout = interface, self.actions.layout
-        found = (self.observations.size, self.layout.sizes)
-        wanted = (interface.observation_size, interface.parameter_sizes)
+        sizes = self.actions.sizes.tolist() if isinstance(self.actions, ChoiceTranslator) else []
+        stored = interface.choices
+        found = (self.observations.size, self.layout.sizes, sizes)
+        wanted = (interface.observation_size, interface.parameter_sizes, stored.sizes if stored else [])
         if found != wanted:
             raise InputError(
                 f"The run was trained on {_described(*wanted)}, "
@@ -41,7 +45,10 @@ class Scaling:
             raise InputError("This environment's parameters have other bounds than those of the run.")
         scaled = np.array([interface.scaled_low, interface.scaled_high])
         low, high = scaled.repeat(found[0], axis=1) if scaled.shape[1] == 1 else scaled
-        self.problem = Problem(low, high, self.layout, interface.masked, self.observations.image_shape)
+        choices = _as_arrays(stored) if stored else None
+        self.problem = Problem(
+            low, high, self.layout, interface.masked, self.observations.image_shape, choices
+        )
         self._features = resolve_name(FEATURES[interface.features]).features if interface.features else None
         self._scaling = np.array(centre_and_radius(low, high))
         self._reach = interface.reach or np.inf
@@ -57,14 +64,14 @@ class Scaling:
         if features:
             module = resolve_name(FEATURES[features])
             low, high = module.FEATURE_LOW, module.FEATURE_HIGH
+        choices = _stored_choices(spaces)
         if observations.image_shape:  # one pair stands for every pixel
             scaled = units.declared_range(low[:1], high[:1])
+        elif measured and sample:
+            scaled = units.measured_range(low, high, sample, reach)
+            scaled = units.pooled(scaled, choices.columns if choices else [])
         else:
-            scaled = (
-                units.measured_range(low, high, sample, reach)
-                if measured and sample
-                else units.declared_range(low, high)
-            )
+            scaled = units.declared_range(low, high)
         interface = Interface(
             observation_size=observations.size,
             features=features,
@@ -74,6 +81,7 @@ class Scaling:
             parameter_low=layout.low.tolist(),
             parameter_high=layout.high.tolist(),
             masked=bool(spaces.masked),
+            choices=choices,
             rules=RULES,
             reach=reach,
             rewards=units.reward_units(sample) if measured and sample else RewardUnits(),
@@ -96,8 +104,22 @@ class Scaling:
         return out
 
 
-def _described(observations: int, sizes: tuple[int, ...]) -> str:
+def _stored_choices(spaces: Spaces) -> StoredChoices | None:
+    if not isinstance(actions := spaces.actions, ChoiceTranslator):
+        return None
+    arrays = (actions.sizes, actions.chooser, actions.chosen, *like_entities(actions, spaces.observations))
+    return StoredChoices(*(array.tolist() for array in arrays))
+
+
+def _as_arrays(stored: StoredChoices) -> Choices:
+    arrays = {name: np.array(values, np.int64) for name, values in vars(stored).items()}
+    return Choices(**arrays | ({} if stored.columns else {"columns": np.zeros((0, 0), np.int64)}))
+
+
+def _described(observations: int, sizes: tuple[int, ...], choices: list[int]) -> str:
     actions = f"{len(sizes):,} actions with {sum(sizes):,} parameters {reprlib.repr(sizes)}"
+    if choices:
+        actions = f"{len(choices):,} choices {reprlib.repr(choices)} with {sum(sizes):,} parameters"
     return f"{observations:,} observations and {actions}"
 
 

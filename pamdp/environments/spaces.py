@@ -2,26 +2,26 @@
 
 import math
 import reprlib
-from collections.abc import Mapping
-from functools import reduce
-from operator import getitem
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from pamdp.environments.masks import FROM_METHOD, NAMES, PLACES, lookalikes, mask_paths
+from pamdp.environments.masks import FROM_METHOD, NAMES, PLACES, lookalikes, mask_at, mask_paths
 from pamdp.environments.observations import ObservationLayout
+from pamdp.environments.translators import Translator, translators
 from pamdp.errors import InputError
 from pamdp.storage.interface import RULES
-from pamdp_envs.translation import ActionTranslator
 
 
 class Step(NamedTuple):
     """What a copy shows after a step, or with only the first two after a reset."""
 
     observation: np.ndarray  # flat, in the environment's units; it may be the environment's own array
-    allowed: np.ndarray | None  # bool [K], if the environment has masks
+    allowed: np.ndarray | None  # bool [mask_size], if the environment has masks
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
@@ -30,22 +30,27 @@ class Step(NamedTuple):
 
 
 class Spaces:
-    def __init__(self, env: Any, action_parameters: str = "", rules: int = RULES) -> None:
+    def __init__(
+        self, env: Any, action_parameters: str = "", rules: int = RULES, many_choices: bool = False
+    ) -> None:
         self.rules, prefix = rules, "single_" if isinstance(env, VectorEnv) else ""
         try:
             seen, taken = (getattr(env, f"{prefix}{kind}_space") for kind in ("observation", "action"))
             self.observations = ObservationLayout(seen)
-            self.actions = ActionTranslator(taken, action_parameters, switches=rules > 1)
+            self._translators = partial(translators, taken, action_parameters, rules > 1, many_choices)
+            self.actions = next(self._translators())
         except (AttributeError, ValueError) as error:
             raise InputError(" ".join(str(error).split())) from None
         self._mask_keys = (*NAMES, FROM_METHOD) if rules > 1 else NAMES[:1]
-        self._mask_paths = list(mask_paths(seen)) if rules > 1 else []
+        self._mask_paths = list(mask_paths(seen, taken)) if rules > 1 else []
         self.masked: bool | None = None  # the first reset decides, unless a stored run has
 
     def start(self, observation: Any, info: Mapping[str, Any]) -> Step:
         if self.masked is None:
-            self.masked = bool(self._masks(observation, info))
-            if not self.masked:
+            self.masked = bool(masks := self._masks(observation, info))
+            if self.masked:  # only a list of actions can take a mask of the choices' combinations
+                self.actions = next(self._readers(masks), self.actions)
+            else:
                 self._refuse_lookalikes(observation, info)
         return Step(self._flat(observation), self.allowed(observation, info))
 
@@ -76,19 +81,27 @@ class Spaces:
             allowed = reduce(np.logical_and, map(self.actions.allowed, masks)) if masks else None
         except ValueError as error:
             raise InputError(str(error)) from None
-        if allowed is not None and np.count_nonzero(allowed):
+        if allowed is not None and not self.actions.lack(allowed):
             return allowed
         if last:
             return None
-        if masks:
-            raise InputError("The action_mask allows nothing. Allow some action until the episode ends.")
+        if allowed is not None:
+            lack = self.actions.lack(allowed)
+            raise InputError(f"The action_mask allows {lack}. Allow some action until the episode ends.")
         raise InputError("The action_mask is missing. Give one with every observation but an episode's last.")
 
     def _masks(self, observation: Any, info: Mapping[str, Any]) -> list[Any]:
         masks = [info[key] for key in self._mask_keys if info.get(key) is not None] if info else []
-        for path in self._mask_paths:
-            masks.append(reduce(getitem, path, observation))
+        for path, keys in self._mask_paths:
+            masks.append(mask_at(observation, path, keys))
         return masks
+
+    def _readers(self, masks: list[Any]) -> Iterator[Translator]:
+        """Yield the readings of the action space that all these masks fit."""
+        for translator in self._translators():
+            with suppress(ValueError):
+                list(map(translator.allowed, masks))
+                yield translator
 
     def _flat(self, observation: Any) -> np.ndarray:
         try:
@@ -107,15 +120,12 @@ class Spaces:
 
     def _refuse_lookalikes(self, observation: Any, info: Mapping[str, Any]) -> None:
         for name, value in lookalikes(observation, info):
-            try:
-                self.actions.allowed(value)
-            except ValueError:  # it may still list the allowed actions' numbers
-                if "mask" in name.lower() or not isinstance(value, list | tuple | set | np.ndarray):
-                    continue
-            raise InputError(
-                f"{name} looks like an action mask. If it is one, give it as {PLACES}, with 1 for allowed. "
-                "If not, rename it."
-            )
+            lists_numbers = "mask" not in name.lower() and isinstance(value, list | tuple | set | np.ndarray)
+            if lists_numbers or any(self._readers([value])):
+                raise InputError(
+                    f"{name} looks like an action mask. If it is one, give it as {PLACES}, with 1 for "
+                    "allowed. If not, rename it."
+                )
 
 
 def _number(name: str, value: Any) -> float:

@@ -16,6 +16,8 @@ from pamdp.environments.spaces import Spaces, Step
 from pamdp.errors import InputError
 from pamdp.processes.hosts import Host
 
+Chosen = int | list[int]  # an action, or the value of each of several choices
+
 
 class Stepper(ABC):
     count: int
@@ -28,11 +30,11 @@ class Stepper(ABC):
         """Begin a copy's next episode."""
 
     @abstractmethod
-    def step(self, choices: Sequence[int], parameters: np.ndarray) -> Iterable[Step]:
+    def step(self, choices: Sequence[Chosen], parameters: np.ndarray) -> Iterable[Step]:
         """Step every copy. Use each result before taking the next, which may overwrite it."""
 
     def replay(self, copy: int, seed: int, moves: np.ndarray) -> Step | None:
-        """Return what rows of a choice and its parameters lead to from the seed, or None if they cannot."""
+        """Return what rows of choices and parameters lead to from the seed, or None if they cannot."""
         return None
 
     @abstractmethod
@@ -58,16 +60,17 @@ class SerialStepper(Stepper):
     def restart(self, copy: int, seed: int) -> Step:
         return self._spaces.start(*self._copies[copy].reset(seed))
 
-    def step(self, choices: Sequence[int], parameters: np.ndarray) -> Iterator[Step]:
+    def step(self, choices: Sequence[Chosen], parameters: np.ndarray) -> Iterator[Step]:
         return map(self.step_one, range(self.count), choices, parameters)
 
-    def step_one(self, copy: int, choice: int, parameters: np.ndarray) -> Step:
+    def step_one(self, copy: int, choice: Chosen, parameters: np.ndarray) -> Step:
         return self._spaces.step(*self._copies[copy].step(self._spaces.actions.pack(choice, parameters)))
 
     def replay(self, copy: int, seed: int, moves: np.ndarray) -> Step | None:
-        step = self.restart(copy, seed)
-        for choice, parameters in zip(moves[:, 0].astype(int).tolist(), moves[:, 1:], strict=True):
-            if step.allowed is not None and not step.allowed[choice]:
+        step, starts = self.restart(copy, seed), self._spaces.actions.starts
+        choices = moves[:, : starts.size].astype(int).reshape(len(moves), *starts.shape)
+        for choice, parameters in zip(choices.tolist(), moves[:, starts.size :], strict=True):
+            if step.allowed is not None and not step.allowed[starts + choice].all():
                 return None
             if (step := self.step_one(copy, choice, parameters)).terminated or step.truncated:
                 return None
@@ -98,7 +101,7 @@ class ProcessStepper(Stepper):
     def restart(self, copy: int, seed: int) -> Step:
         return self._hosts[copy].call("restart", 0, seed)
 
-    def step(self, choices: Sequence[int], parameters: np.ndarray) -> list[Step]:
+    def step(self, choices: Sequence[Chosen], parameters: np.ndarray) -> list[Step]:
         return self._all("step_one", choices, parameters)
 
     def replay(self, copy: int, seed: int, moves: np.ndarray) -> Step | None:
@@ -149,7 +152,7 @@ class VectorStepper(Stepper):
             self._latest = self._each(*self._vector.reset(options=options))
         return self._spaces.start(*self._latest[copy])
 
-    def step(self, choices: Sequence[int], parameters: np.ndarray) -> Iterator[Step]:
+    def step(self, choices: Sequence[Chosen], parameters: np.ndarray) -> Iterator[Step]:
         space = self._spaces.actions.space
         empty: Any = create_empty_array(space, self.count)
         self._batch = concatenate(space, list(map(self._spaces.actions.pack, choices, parameters)), empty)

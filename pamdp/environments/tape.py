@@ -8,23 +8,24 @@ from itertools import count
 import numpy as np
 
 from pamdp.environments.spaces import Spaces, Step
-from pamdp.environments.steppers import Stepper
+from pamdp.environments.steppers import Chosen, Stepper
 from pamdp.errors import InputError
 
 LONGEST_TAPE = 1000
-Move = int | tuple[list[int], np.ndarray]  # the seed of a reset, or each copy's choice and parameters
+Move = int | tuple[list[Chosen], np.ndarray]  # the seed of a reset, or each copy's choice and parameters
 
 
 def random_play(stepper: Stepper, spaces: Spaces, seed: int) -> Iterator[tuple[Move, Step]]:
     """Yield each of the first copy's resets and steps. The same seed gives the same moves."""
-    rng, layout, seeds = np.random.default_rng(seed), spaces.actions.layout, count(seed)
+    rng, seeds = np.random.default_rng(seed), count(seed)
     steps = list(stepper.reset([next(seeds)] * stepper.count))
+    actions, layout = spaces.actions, spaces.actions.layout  # which the first mask may have decided
     yield seed, _finite(steps[0])
     while True:
         allowed = np.array(
-            [np.ones(layout.count) if step.allowed is None else step.allowed for step in steps]
+            [np.ones(actions.mask_size) if step.allowed is None else step.allowed for step in steps]
         )
-        choices = (rng.random(allowed.shape) + allowed).argmax(1).tolist()
+        choices = actions.best(rng.random(allowed.shape) + allowed).tolist()
         parameters = layout.low + (layout.high - layout.low) * rng.random((stepper.count, len(layout.low)))
         steps = list(stepper.step(choices, parameters))
         yield (choices, parameters), _finite(steps[0])

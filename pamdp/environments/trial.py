@@ -52,13 +52,15 @@ class Findings:
     patience: float = 0  # seconds, after which a trial of more copies is taken to be stuck
 
 
-def examine(task: Task, stored: Interface | None = None, play: bool = True) -> tuple[Task, Findings]:
-    """Read the spaces, as a `stored` run did. With `play`, also take some steps."""
+def examine(
+    task: Task, stored: Interface | None = None, play: bool = True, many_choices: bool = False
+) -> tuple[Task, Findings]:
+    """Read the spaces as a `stored` run did, or for a new agent. With `play`, also take some steps."""
     if not task.is_simulator:
         note_open_files()
     started = time.monotonic()
     with _as_bad_input(), _stage(task, partial(_Trial, task, stored)) as call:
-        if findings := call("findings", play):
+        if findings := call("findings", play, many_choices):
             findings.patience = 10 + 10 * (time.monotonic() - started)
             hosted = False
             if play and not (task.is_simulator or task.lent):
@@ -74,7 +76,7 @@ def examine(task: Task, stored: Interface | None = None, play: bool = True) -> t
                     "is seeded for each episode, so that copies and seeds differ."
                 )
             return replace(task, limit=findings.limit, hosted=hosted and task.portable), findings
-    return examine(task.as_vector(), stored, play)
+    return examine(task.as_vector(), stored, play, many_choices)
 
 
 @contextmanager
@@ -110,12 +112,13 @@ class _Trial:
         self._copy = Copy(task, 0, SEED)
         self.close = self._copy.close
 
-    def findings(self, play: bool) -> Findings | None:
+    def findings(self, play: bool, many_choices: bool) -> Findings | None:
         """Return None if a factory has turned out to make vectors."""
         task, stored, copy = self._task, self._stored, self._copy
         if isinstance(copy.env, VectorEnv) and not task.indivisible:
             return None
-        spaces = Spaces(copy.env, task.settings.action_parameters, stored.rules if stored else RULES)
+        reading = (stored.rules, bool(stored.choices)) if stored else (RULES, many_choices)
+        spaces = Spaces(copy.env, task.settings.action_parameters, *reading)
         spaces.masked = stored.masked if stored else False if task.is_simulator else None
         self._found = found = Findings(spaces, _step_limit(task, copy.env))
         if not play:

@@ -14,6 +14,7 @@ from pamdp_envs.actions import centre_and_radius
 
 LEAST_SHARE = 0.05  # of its bounds, that an observation must span for them to count
 FARTHEST = 5  # times that span, from their middle
+LEAST_POOLED_SHARE = 0.25  # of the range of like columns, that each must span
 LEAST_SPAN, LARGEST_VALUE = 0.5, 4.0  # of an unbounded observation that is left as it is
 OUTLIER = 50  # interquartile ranges from the median
 MOST_VALUES = 5_000_000  # of observations, in a sample
@@ -80,6 +81,16 @@ def measured_range(
     constant = span <= 1e-14 * size
     sound = moderate & np.where(constant, radius < PLACEHOLDER, visible)
     return np.where(sound, declared, np.where(constant, guessed, seen))
+
+
+def pooled(ranges: np.ndarray, columns: list[list[int]]) -> np.ndarray:
+    """Give like entities' like columns one range, unless that would hide some, as after a wrong guess."""
+    shared = ranges.copy()
+    for alike in np.transpose(columns)[::-1]:  # the likeliest reading is the first, and has the last word
+        low, high = ranges[:, alike]
+        if (high - low).min() >= LEAST_POOLED_SHARE * (high.max() - low.min()):
+            shared[:, alike] = [[low.min()], [high.max()]]
+    return shared
 
 
 def _offset(rewards: list[float]) -> float:

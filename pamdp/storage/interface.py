@@ -17,6 +17,18 @@ class RewardUnits:
 
 
 @dataclass(frozen=True)
+class StoredChoices:
+    """The fields of `pamdp.problem.Choices`."""
+
+    sizes: list[int]
+    chooser: list[int]
+    chosen: list[int]
+    entity: list[int]
+    role: list[int]
+    columns: list[list[int]]
+
+
+@dataclass(frozen=True)
 class Interface:
     observation_size: int
     features: str | None
@@ -26,6 +38,7 @@ class Interface:
     parameter_low: list[float]
     parameter_high: list[float]
     masked: bool = False
+    choices: StoredChoices | None = None  # None if the agent has a list of their combinations
     rules: int = 1
     reach: float | None = None  # beyond it scaled observations grow logarithmically, or if it is 1, stop
     rewards: RewardUnits = RewardUnits()

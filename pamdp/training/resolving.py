@@ -60,7 +60,8 @@ def resolve(
     found = find_task(env, typed=True)
     task = found.configured(env_settings, env_args or {})
     preset = presets.DEFAULT if preset is None else preset
-    task, findings = examine(task, play=not (task.is_simulator and task.entry.family))
+    play = not (task.is_simulator and task.entry.family)
+    task, findings = examine(task, play=play, many_choices=named_class.many_choices)
     scaling = Scaling.of(findings, task.entry.features)
     learner = auto_learner(scaling.problem) if agent == AUTO else str(agent)
     values = _preset_values(preset, learner, named_class, task.entry.family or task.env_id)

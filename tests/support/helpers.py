@@ -53,7 +53,7 @@ def actor_rates(agent, **rates):
 def make_agent(name, env, compiled=False, **settings):
     """Return an agent with its class's defaults, and an envs that is ready for it."""
     agent_class, task = find_agent(name), find_task(env, typed=False)
-    task, findings = examine(task, play=not task.is_simulator)
+    task, findings = examine(task, play=not task.is_simulator, many_choices=agent_class.many_choices)
     scaling = Scaling.of(findings, task.entry.features)
     settings = agent_class.settings_class(**settings)
     agent = Setup(agent_class, settings, task, scaling, findings, Compiler(compiled)).agent(0)
