@@ -1,6 +1,9 @@
 """A task as agents see it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
+from typing import Self
 
 import numpy as np
 
@@ -24,6 +27,43 @@ class Choices:
     columns: np.ndarray  # [entities, F]: the observations that seem to describe each; either may be 0
 
 
+@dataclass(frozen=True)
+class Picture:
+    """Bytes that lie flattened in an observation, from column `start` on. Scaled, they span [-1, 1]."""
+
+    label: str
+    start: int
+    shape: tuple[int, ...]
+    axes: tuple[int, ...]  # the order that puts height and width last
+
+    @classmethod
+    def alone(cls, shape: tuple[int, ...]) -> Self:
+        """Return the picture that is a whole observation. Its channels come first."""
+        return cls("observation", 0, shape, (0, 1, 2))
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.start, self.start + self.size)
+
+    @property
+    def channels_first(self) -> tuple[int, int, int]:
+        """Return the channels, the height and the width. A stack's frames count as channels."""
+        *channels, height, width = (self.shape[axis] for axis in self.axes)
+        return prod(channels), height, width
+
+
+def plain_columns(size: int, pictures: Sequence[Picture]) -> np.ndarray:
+    """Return the indices of an observation's columns that are in no picture."""
+    plain = np.ones(size, np.bool_)
+    for picture in pictures:
+        plain[picture.columns] = False
+    return plain.nonzero()[0]
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """Observations reach an agent mapped from these bounds to [-1, 1]. Its parameters leave it in [-1, 1]."""
@@ -32,9 +72,10 @@ class Problem:
     observation_high: np.ndarray
     actions: ActionLayout
     masked: bool = False  # whether the environment says which actions are allowed
-    image_shape: tuple[int, ...] | None = None  # (channels, height, width) of flattened bytes
+    image_shape: tuple[int, ...] | None = None  # (channels, height, width), if the task shows only a picture
     choices: Choices | None = None  # if there are several. `actions` is then one, with all the parameters
     remembered: int = 0  # how many of the last observations are a memory of earlier steps
+    pictures: tuple[Picture, ...] = ()
 
     @property
     def observation_size(self) -> int:

@@ -23,7 +23,7 @@ class Agent(ABC):
 
     settings_class: ClassVar[type[Settings]]
     compiles: ClassVar[bool] = False  # whether it uses its `Compiler`
-    convolves: ClassVar[bool] = False  # whether it reads `problem.image_shape` as a picture
+    convolves: ClassVar[bool] = False  # whether it reads `problem.pictures` as pictures
     many_choices: ClassVar[bool] = False  # whether it takes `problem.choices`, and not their product
     reach: ClassVar[float | None] = 10.0  # the largest scaled observation that it copes with; see `Interface`
 

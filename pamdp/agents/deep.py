@@ -8,7 +8,7 @@ from pamdp.parts.networks import Builder
 
 
 class DeepAgent(Agent):
-    compiles = True
+    compiles = convolves = True
     numerics = staticmethod(torch_numerics)
     encoder: ClassVar[Any] = None  # makes, from the problem, the module that each network begins with
 

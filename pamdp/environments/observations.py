@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete, Space
 
+from pamdp.problem import Picture
 from pamdp_envs.spaces import bounds, brief, label, leaves
 
 MOST_FLAGS = 1_000_000
@@ -17,7 +18,7 @@ Writer = Callable[[Any, np.ndarray], None]
 class ObservationLayout:
     """Discrete values become one-hot, the parts of a Dict or Tuple follow each other, and an image that comes
     alone goes channels first. `low` and `high` are the declared bounds. The columns of 0s and 1s, which
-    `flags` marks, have none. `pictures` labels every image in the space.
+    `flags` marks, have none. `pictures` are all the images in the space.
     """
 
     def __init__(self, space: Space) -> None:
@@ -32,14 +33,18 @@ class ObservationLayout:
             )
         self.size, self.flags = sum(sizes), np.repeat(discrete, sizes)
         self.low, self.high = np.hstack([_bounds(part) for part in parts.values()])
-        self.pictures = [label(place) or "observation" for place, part in parts.items() if _image_axes(part)]
-        writers = map(_writer, parts.values(), accumulate(sizes, initial=0))
-        self._writers = list(zip(parts, writers, strict=True))
+        starts = [*accumulate(sizes, initial=0)][:-1]
+        self._writers = list(zip(parts, map(_writer, parts.values(), starts), strict=True))
         self._is_box, self._axes = isinstance(space, Box), _image_axes(space)
+        self.pictures = tuple(
+            Picture(label(place) or "observation", start, part.shape or (), axes)
+            for (place, part), start in zip(parts.items(), starts, strict=True)
+            if (axes := _image_axes(part))
+        )
         self.image_shape: tuple[int, ...] | None = None
         if self._axes:
-            height, width = np.take(space.shape or (), self._axes[-2:]).tolist()
-            self.image_shape = (self.size // (height * width), height, width)
+            self.image_shape = self.pictures[0].channels_first
+            self.pictures = (Picture.alone(self.image_shape),)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.space,)

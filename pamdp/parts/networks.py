@@ -1,7 +1,7 @@
 """The layers that all deep agents are made of, and ways to read their outputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import Any, Literal
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pamdp.errors import InputError, explained
+from pamdp.parts.convolutions import PictureEncoder
 from pamdp.problem import Problem
 
 Activation = Literal["relu", "leaky-relu", "tanh"]
@@ -29,6 +30,11 @@ def parameter(values: object) -> nn.Parameter:
 def one_hot(index: Tensor, count: int) -> Tensor:
     """Turn [batch] indices, which may be floats, into [batch, count]. Unlike `gather`, its uses fuse."""
     return (index[:, None] == torch.arange(count)).float()
+
+
+def of_chosen(values: Tensor, chosen: Tensor | None) -> Tensor:
+    """Return the [batch] values of one-hot actions, or without those all [batch, K] values."""
+    return values if chosen is None else (values * chosen).sum(1)
 
 
 def allowed_by(mask: Tensor) -> Tensor | None:
@@ -111,6 +117,9 @@ class Builder:
     def encoder(self) -> tuple[nn.Module, int]:
         """Return a new encoder of [batch, D] observations, and its number of features."""
         size = self.problem.observation_size
+        if self.encoder_class is None and self.problem.pictures:
+            pictures = PictureEncoder(self.problem, replace(self, initialisation="kaiming").drawn)
+            return pictures, pictures.size
         if self.encoder_class is None:
             return nn.Identity(), size
         with explained("Cannot use the encoder"):

@@ -1,8 +1,11 @@
 """Scaling observations and rewards by running statistics."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pamdp.compiling.kernels import kernel
+from pamdp.problem import Picture, plain_columns
 
 COUNT, MEAN, VARIANCE = range(3)
 LIMIT = 10.0  # in standard deviations
@@ -10,18 +13,21 @@ LEAST_VARIANCE = 1e-8
 
 
 class ObservationScaler:
-    """Standardises each column by all the observations that it has been given."""
+    """Standardises each column by all the observations that it has been given. Pixels stay as they are."""
 
     saved = ("moments",)
 
-    def __init__(self, size: int) -> None:
-        self.moments = _no_moments(size)
+    def __init__(self, size: int, pictures: Sequence[Picture] = ()) -> None:
+        self._columns, self._pictures = plain_columns(size, pictures), pictures
+        self.moments = _no_moments(len(self._columns))
 
     def add(self, observation: np.ndarray) -> None:
-        _add(self.moments, observation)
+        _add(self.moments, observation[:, self._columns] if self._pictures else observation)
 
     def standardise(self, observation: np.ndarray, out: np.ndarray) -> None:
-        _standardise(self.moments, observation, out)
+        if self._pictures and out is not observation:
+            out[:] = observation
+        _standardise(self.moments, observation, self._columns, out)
 
 
 class RewardScaler:
@@ -68,8 +74,8 @@ def _add_sums(
 
 
 @kernel
-def _standardise(moments: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
-    for column in range(values.shape[1]):
-        mean, spread = moments[MEAN, column], np.sqrt(moments[VARIANCE, column] + LEAST_VARIANCE)
+def _standardise(moments: np.ndarray, values: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    for index, column in enumerate(columns):
+        mean, spread = moments[MEAN, index], np.sqrt(moments[VARIANCE, index] + LEAST_VARIANCE)
         for row in range(len(values)):
             out[row, column] = min(max((values[row, column] - mean) / spread, -LIMIT), LIMIT)

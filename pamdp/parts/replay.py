@@ -1,5 +1,7 @@
 """Uniform experience replay in one table of float32 rows."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +12,8 @@ from torch import Tensor
 from pamdp.compiling.kernels import copy_row, kernel
 from pamdp.errors import InputError
 from pamdp.limits import replay_capacity
-from pamdp.problem import Outcome
+from pamdp.parts.packing import Packing
+from pamdp.problem import Outcome, Picture
 from pamdp.settings import Count, Natural, Positive, Settings, Share, setting
 
 REWARD, DISCOUNT = -2, -1
@@ -58,19 +61,37 @@ class Batch(NamedTuple):
         return self.reward + self.discount * next_value
 
 
+def stored_size(observation_size: int, pictures: Sequence[Picture]) -> int:
+    """Return the columns that an observation takes in a row of `Transitions`. Four pixels share one."""
+    return math.ceil(Packing(observation_size, pictures).size / 4)
+
+
 class Transitions:
-    """Keeps the newest transitions. A subclass refills the tensor `sampled`, which `columns` takes apart."""
+    """Keeps the newest transitions. `columns` takes apart the tensor `sampled`.
+
+    To refill that, a subclass copies rows to `_gathered`, and has them `unpacked` into `_sampled`.
+    """
 
     saved: tuple[str, ...] = ("added", "filled")
 
-    def __init__(self, capacity: int, observation_size: int, action_size: int, batch_size: int) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        observation_size: int,
+        action_size: int,
+        batch_size: int,
+        pictures: Sequence[Picture] = (),
+    ) -> None:
         self._widths = (observation_size, action_size, observation_size, 1, 1)
-        width = sum(self._widths)
+        self._packing = Packing(observation_size, pictures) if pictures else None
+        self._stored_size = stored_size(observation_size, pictures)
+        width = 2 * self._stored_size + action_size + 2
         capacity = replay_capacity(capacity, 4 * width)
         self.added = 0
         self.rows = np.zeros((capacity, width), np.float32)
-        self.sampled = torch.zeros(batch_size, width)
+        self.sampled = torch.zeros(batch_size, sum(self._widths))
         self._sampled, self._draws = self.sampled.numpy(), np.zeros(batch_size)
+        self._gathered = np.zeros((batch_size, width), np.float32) if pictures else self._sampled
 
     @property
     def filled(self) -> np.ndarray:
@@ -79,12 +100,18 @@ class Transitions:
     def add(
         self, observation: np.ndarray, action: np.ndarray, outcome: Outcome, reward_scale: float, gamma: float
     ) -> None:
+        following = outcome.next_observation
+        if self._packing:
+            packed = np.zeros((2, len(observation), self._stored_size), np.float32)
+            self._packing.pack(observation, packed[0])
+            self._packing.pack(following, packed[1])
+            observation, following = packed
         self.added = _add(
             self.rows,
             self.added,
             observation,
             action,
-            outcome.next_observation,
+            following,
             outcome.reward,
             outcome.terminated,
             reward_scale,
@@ -94,6 +121,18 @@ class Transitions:
     def columns(self, rows: Tensor) -> Batch:
         observation, action, next_observation, reward, discount = rows.split(list(self._widths), 1)
         return Batch(observation, action, next_observation, reward[:, 0], discount[:, 0])
+
+    def unpacked(self, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """Return stored rows as `columns` takes them. Only with pictures is `out` written."""
+        if not self._packing:
+            return rows
+        out = np.empty((len(rows), sum(self._widths)), np.float32) if out is None else out
+        (size, action_size, *_), stored = self._widths, self._stored_size
+        self._packing.unpack(rows, out[:, :size])
+        out[:, size : size + action_size] = rows[:, stored : stored + action_size]
+        self._packing.unpack(rows[:, stored + action_size :], out[:, size + action_size : REWARD])
+        out[:, REWARD:] = rows[:, REWARD:]
+        return out
 
 
 class Replay(Transitions):
@@ -108,7 +147,8 @@ class Replay(Transitions):
 
     def sample(self, rng: np.random.Generator) -> None:
         rng.random(out=self._draws)
-        _gather(self.rows, self.added, self._draws, self._sampled)
+        _gather(self.rows, self.added, self._draws, self._gathered)
+        self.unpacked(self._gathered, self._sampled)
 
     def sampled_ages(self) -> np.ndarray:
         """Return how many transitions have been added after each of those last sampled."""
@@ -117,7 +157,7 @@ class Replay(Transitions):
 
     def aged(self, ages: np.ndarray) -> np.ndarray:
         """Return the rows of these ages, where the newest is 0."""
-        return self.rows[(self.added - 1 - ages) % len(self.rows)]
+        return self.unpacked(self.rows[(self.added - 1 - ages) % len(self.rows)])
 
 
 @kernel

@@ -113,8 +113,8 @@ def test_unscaled_observations_are_the_environments_own():
     torch.testing.assert_close(values, torch_network(critic.weights)(raw))
 
 
-def test_the_convolutions_are_mnihs():
-    agent, envs = make_agent("dqn", "Spot-v0", **SMALL)
+def test_the_convolutions_can_be_mnihs():
+    agent, envs = make_agent("dqn", "Spot-v0", convolutions="mnih", **SMALL)
     layers = [nn.Conv2d(3, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3, 1)]
     rectified = [part for layer in layers for part in (layer, nn.ReLU())]
     critic, observation = agent.learner.critic, torch.from_numpy(envs.observation)

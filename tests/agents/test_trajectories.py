@@ -8,7 +8,7 @@ import pytest
 
 from pamdp import InputError
 from pamdp.agents.dqn.agent import REPLAYS, DQNSettings
-from pamdp.problem import Outcome, Problem
+from pamdp.problem import Outcome, Picture, Problem
 from pamdp_envs.actions import ActionLayout, ActionSpace
 
 PROBLEM = Problem(-np.ones(1), np.ones(1), ActionLayout.of(ActionSpace({"a": [], "b": []})), masked=True)
@@ -89,7 +89,8 @@ def test_priorities_set_the_chances_and_importance_undoes_them(steps, beta):
 
 
 def test_images_are_kept_once_as_bytes_and_come_back_unchanged():
-    problem = Problem(np.zeros(256), np.full(256, 255), PROBLEM.actions, True, image_shape=(1, 16, 16))
+    problem = Problem(np.zeros(256), np.full(256, 255), PROBLEM.actions, True)
+    problem = replace(problem, pictures=(Picture.alone((1, 16, 16)),))
     replay, image = memory("uniform", 10, 2, problem), np.float32((np.arange(256) - 127.5) / 127.5)
     add(replay, image, following=image[::-1], end="truncated")
     batch, _ = draw(replay)
@@ -97,6 +98,6 @@ def test_images_are_kept_once_as_bytes_and_come_back_unchanged():
     np.testing.assert_array_equal(batch.next_observation[0], image[::-1])
     assert replay.observations.nbytes == 11 * 256
 
-    atari = replace(problem, observation_low=np.zeros(4 * 84 * 84), image_shape=(4, 84, 84))
+    atari = replace(problem, observation_low=np.zeros(4 * 84 * 84), pictures=(Picture.alone((4, 84, 84)),))
     with pytest.raises(InputError, match="1,000,000,000 transitions needs 28,266 GB"):
         memory("uniform", 10**9, 2, atari)

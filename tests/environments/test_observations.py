@@ -60,7 +60,7 @@ def test_a_wrong_part_is_refused(change):
     ],
 )
 def test_pictures_are_found_anywhere(space, pictures):
-    assert ObservationLayout(space).pictures == pictures
+    assert [picture.label for picture in ObservationLayout(space).pictures] == pictures
 
 
 def test_only_placeholders_mean_no_bound():

@@ -4,7 +4,7 @@ It uses Adam where the paper has RMSProp, and leaves rewards unclipped.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from pamdp.agents.action_adapters import Discretised, GridSettings
 from pamdp.agents.base import Decision, best_allowed
 from pamdp.agents.deep import DeepAgent
-from pamdp.agents.dqn.convolutions import convolutions
+from pamdp.agents.dqn.convolutions import mnih_convolutions
 from pamdp.agents.dqn.prioritised import Prioritised, PrioritySettings
 from pamdp.agents.dqn.replay import Trajectories
 from pamdp.agents.dqn.stratified import Stratified
@@ -22,10 +22,10 @@ from pamdp.compiling.compiler import Compiler
 from pamdp.limits import require_training_memory, weight_count
 from pamdp.parts.exploration import EpsilonSettings, ramp
 from pamdp.parts.gauges import Gauges
-from pamdp.parts.networks import MLP, Activation, best_value, one_hot, tensor
+from pamdp.parts.networks import MLP, Activation, best_value, of_chosen, one_hot, tensor
 from pamdp.parts.optimiser import Report, TrainState
 from pamdp.parts.replay import Batch, updates_between
-from pamdp.problem import Mask, Outcome, Problem
+from pamdp.problem import Mask, Outcome, Picture, Problem
 from pamdp.settings import Count, Natural, NonNegative, Positive, Sizes, defaults, setting
 from pamdp_envs.actions import centre_and_radius
 
@@ -35,7 +35,10 @@ REPLAYS = {"uniform": Trajectories, "prioritised": Prioritised, "stratified": St
 @dataclass(frozen=True, kw_only=True)
 @defaults(batch_size=64, initial_memory_threshold=1000, update_ratio=0.25)
 class DQNSettings(PrioritySettings, EpsilonSettings, GridSettings):
-    layers: Sizes = setting((64, 64), "The hidden layers. On images, convolutions come before them.")
+    layers: Sizes = setting((64, 64), "The hidden layers. On pictures, convolutions come before them.")
+    convolutions: Literal["compact", "mnih"] = setting(
+        "compact", "Those of all our agents, or the paper's larger ones for a picture that comes alone."
+    )
     activation: Activation = setting("relu", "The hidden layers' activation.")
     scale_observations: bool = setting(True, "The network sees bounded values in [-1, 1], not as they come.")
     learning_rate: NonNegative = setting(1e-3, "Adam's rate.")
@@ -78,13 +81,18 @@ class DiscreteDQN(DeepAgent):
     def __init__(
         self, problem: Problem, settings: DQNSettings, rng: np.random.Generator, compiler: Compiler
     ) -> None:
+        image, as_in_paper = problem.image_shape, settings.convolutions == "mnih"
+        if image and not problem.pictures:  # a run from when only DQN read pictures
+            problem, as_in_paper = replace(problem, pictures=(Picture.alone(image),)), True
         super().__init__(problem, settings, rng, compiler)
         self._centre, self._radius = tensor(
             centre_and_radius(problem.observation_low, problem.observation_high)
         )
         builder = self.builder(settings.activation, "pytorch")
-        image = None if builder.encoder_class else problem.image_shape
-        encoder, features = convolutions(builder, image) if image else builder.encoder()
+        if image and as_in_paper and not builder.encoder_class:
+            encoder, features = mnih_convolutions(builder, image)
+        else:
+            encoder, features = builder.encoder()
         sizes = (features, *settings.layers, problem.actions.count)
         require_training_memory(weight_count(sizes), settings.batch_size * sum(sizes))
 
@@ -105,6 +113,11 @@ class DiscreteDQN(DeepAgent):
             compiler, self.update, self.critic, replay.sampled, replay.importance, error_limit, replay.errors
         )
 
+    @classmethod
+    def unused_settings(cls, problem: Problem) -> dict[str, str]:
+        is_alone = problem.image_shape and not problem.remembered
+        return {} if is_alone else {"convolutions": "the observation is not one picture alone"}
+
     def values(self, network: nn.Module, observation: Tensor) -> Tensor:
         """Return Q(s, ·), [batch, K]."""
         if not self.settings.scale_observations:
@@ -117,7 +130,7 @@ class DiscreteDQN(DeepAgent):
         if not self.settings.double:
             return batch.td_target(best_value(next_values, allowed)[0])
         _, action = best_value(self.values(critic.network, batch.next_observation), allowed)
-        return batch.td_target(_value_of(next_values, action))
+        return batch.td_target(of_chosen(next_values, one_hot(action, self.problem.actions.count)))
 
     def update(
         self,
@@ -130,9 +143,10 @@ class DiscreteDQN(DeepAgent):
         """Take a step on the weighted Huber loss. Write the TD errors to `errors`."""
         batch, allowed = self.replay.columns(*sampled)
         target = self.target(critic, batch, allowed)
+        chosen = one_hot(batch.action[:, 0], self.problem.actions.count)
 
         def loss() -> tuple[Tensor, Report]:
-            value = _value_of(self.values(critic.network, batch.observation), batch.action[:, 0])
+            value = of_chosen(self.values(critic.network, batch.observation), chosen)
             error = value - target
             errors.copy_(error.detach())
             slope = error.detach().clamp(-error_limit, error_limit)
@@ -181,8 +195,3 @@ class DiscreteDQN(DeepAgent):
 class DQN(Discretised):
     learner_class = DiscreteDQN
     settings_class = DQNSettings
-    convolves = True
-
-
-def _value_of(values: Tensor, action: Tensor) -> Tensor:
-    return (values * one_hot(action, values.shape[1])).sum(1)

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from pamdp.compiling.kernels import copy_row, kernel
 from pamdp.limits import replay_capacity
+from pamdp.parts.packing import Packing
 from pamdp.parts.replay import Batch, ReplaySettings
 from pamdp.problem import Outcome, Problem
 from pamdp.settings import Count, setting
 
 # A transition's columns. The last two count observations since the start of training.
 ACTION, REWARD, DISCOUNT, ORIGIN, SUCCESSOR = range(5)
-HALF_BYTE = 127.5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,24 +34,25 @@ class Trajectories:
     def __init__(self, problem: Problem, settings: TrajectorySettings) -> None:
         self.settings = settings
         size, choices = problem.observation_size, problem.actions.count * problem.masked
-        self._images = problem.image_shape is not None
-        dtype = torch.uint8 if self._images else torch.float32
-        each = dtype.itemsize * size + choices + 8 * (SUCCESSOR + 1) + self.index_bytes
+        self._packing = packing = Packing(size, problem.pictures) if problem.pictures else None
+        each = (packing.size if packing else 4 * size) + choices + 8 * (SUCCESSOR + 1) + self.index_bytes
         self.capacity = replay_capacity(settings.replay_memory_size, each)
         self.added, self.oldest = 0, 0  # the transitions kept are those from `oldest` to before `added`
         self.position, self.episode_length = 0, 0  # of the observation to be acted on
 
         batch_size = settings.batch_size
         self.sampled = (
-            torch.zeros(2, batch_size, size, dtype=dtype),
+            torch.zeros(2, batch_size, size),
             torch.zeros(batch_size, choices, dtype=torch.bool),
             torch.zeros(DISCOUNT + 1, batch_size),
         )
         self.importance, self.errors = torch.ones(batch_size), torch.zeros(batch_size)
         self.chosen, self.draws = np.zeros(batch_size, np.int64), np.zeros(batch_size)
-        self._sampled = tuple(part.numpy() for part in self.sampled)
+        self._unpacked, *others = (part.numpy() for part in self.sampled)
+        gathered = np.zeros((2, batch_size, packing.size), np.uint8) if packing else self._unpacked
+        self._gathered = (gathered, *others)
 
-        self.observations = np.zeros((self.capacity + 1, size), self._sampled[0].dtype)
+        self.observations = np.zeros((self.capacity + 1, gathered.shape[2]), gathered.dtype)
         self.allowed = np.zeros((self.capacity + 1, choices), np.bool_)
         self.rows = np.zeros((self.capacity, SUCCESSOR + 1))
 
@@ -68,8 +69,8 @@ class Trajectories:
             self.oldest += 1
 
         here, following = position % (capacity + 1), (position + 1) % (capacity + 1)
-        self.observations[here] = self._packed(observation)
-        self.observations[following] = self._packed(outcome.next_observation)
+        self._store(here, observation)
+        self._store(following, outcome.next_observation)
         if outcome.next_mask is not None:
             self.allowed[following] = outcome.next_mask
         unfinished = min(settings.n_step - 1, self.episode_length, self.added - self.oldest)
@@ -89,11 +90,14 @@ class Trajectories:
     def sample(self, rng: np.random.Generator) -> None:
         """Refill the tensors `sampled`, which `columns` takes apart, and `importance`."""
         self.choose(rng)
-        _gather(self.observations, self.allowed, self.rows, self.chosen, *self._sampled)
+        _gather(self.observations, self.allowed, self.rows, self.chosen, *self._gathered)
+        if self._packing:
+            for packed, out in zip(self._gathered[0], self._unpacked, strict=True):
+                self._packing.unpack(packed, out)
 
     def columns(self, observations: Tensor, allowed: Tensor, rows: Tensor) -> tuple[Batch, Tensor | None]:
         """Return the batch, and which actions its next observations allow if the problem has masks."""
-        origin, successor = (observations - HALF_BYTE) / HALF_BYTE if self._images else observations
+        origin, successor = observations
         batch = Batch(origin, rows[ACTION, :, None], successor, rows[REWARD], rows[DISCOUNT])
         return batch, allowed if allowed.numel() else None
 
@@ -111,8 +115,11 @@ class Trajectories:
     def review(self) -> None:
         """Note the TD errors of the last batch, which the learner has written to `errors`."""
 
-    def _packed(self, observation: np.ndarray) -> np.ndarray:
-        return np.rint((observation + 1) * HALF_BYTE) if self._images else observation
+    def _store(self, place: int, observation: np.ndarray) -> None:
+        if self._packing:
+            self._packing.pack(observation, self.observations[place : place + 1])
+        else:
+            self.observations[place] = observation
 
 
 @kernel

@@ -70,7 +70,11 @@ class Representation:
         self.vae = TrainState.of(network, settings.learning_rate_vae)
         self.widths = [1, problem.most_parameters, problem.actions.count * problem.masked]
         self.memory = Replay(
-            settings.vae_memory_size, problem.observation_size, sum(self.widths), settings.vae_batch_size
+            settings.vae_memory_size,
+            problem.observation_size,
+            sum(self.widths),
+            settings.vae_batch_size,
+            problem.pictures,
         )
         self.bounds = tensor([np.zeros(latent_size), np.ones(latent_size)])  # centre and radius
         self.tolerance = torch.zeros(1)
@@ -79,7 +83,7 @@ class Representation:
             (SURVEYS, -(-settings.bounds_samples // SURVEYS), latent_size + 1), np.float32
         )
 
-        row = self.memory.rows.shape[1]
+        row = self.memory.sampled.shape[1]
         self._noise = torch.zeros(settings.vae_batch_size, latent_size)
         shares = tensor([settings.dynamics_weight, settings.parameter_weight, settings.kl_weight])
         self._train = gauges.bind(compiler, self._descend, self.memory.sampled, self._noise, shares, self.vae)
@@ -150,7 +154,8 @@ class Representation:
         """Encode fresh samples in place of some, and take the bounds and the tolerance from them all."""
         size, filled = self.surveys.shape[1], self.memory.filled
         for index in replaced:
-            moves = self.moves(torch.from_numpy(filled[self.rng.integers(len(filled), size=size)]))
+            rows = self.memory.unpacked(filled[self.rng.integers(len(filled), size=size)])
+            moves = self.moves(torch.from_numpy(rows))
             noise = self.rng.standard_normal((size, self.settings.latent_size), np.float32)
             latent, _ = self.network.encode(moves, torch.from_numpy(noise))
             decoded = self.network.decode(moves.observation, moves.chosen, latent)

@@ -3,10 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
-from pamdp.parts.networks import MLP, Builder, one_hot, parameter, tensor
+from pamdp.parts.networks import MLP, Builder, among, one_hot, parameter, tensor
 from pamdp.parts.optimiser import Report
 
 LOG_STD_RANGE = (-4, 15)
@@ -59,9 +58,7 @@ class ActionVAE(nn.Module):
         table = self.table()
         # The squared distance, less the part that is the same for all actions.
         distance = table.square().sum(1) - 2 * embedding @ table.T
-        if allowed is not None:
-            distance = distance.masked_fill(~allowed, torch.inf)
-        return one_hot(distance.argmin(1), len(table))
+        return one_hot(among(-distance, allowed).argmax(1), len(table))
 
     def encode(self, moves: Moves, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Return z ~ q(z | s, k, x), given standard normal noise, and q's divergence from N(0, 1)."""

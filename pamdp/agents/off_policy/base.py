@@ -110,7 +110,11 @@ class OffPolicyAgent(DeepAgent):
         self._widths = [1, actions.count, size, *[actions.count * problem.masked] * 2]
         self._warm_up, width = settings.warm_up, sum(self._widths)
         self.replay = Replay(
-            settings.replay_memory_size, problem.observation_size, width, settings.batch_size
+            settings.replay_memory_size,
+            problem.observation_size,
+            width,
+            settings.batch_size,
+            problem.pictures,
         )
 
         # The last observation and action, as tensors for the networks and as arrays of the same memory.

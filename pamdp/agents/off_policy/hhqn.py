@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from pamdp.agents.off_policy.actor import Actor, BoundedOutput
 from pamdp.agents.off_policy.base import Networks, StoredAction
 from pamdp.agents.off_policy.pdqn import MPDQN, PDQNSettings
-from pamdp.parts.networks import MLP, Builder, allowed_by, best_value, one_hot
+from pamdp.parts.networks import MLP, Builder, allowed_by, best_value, of_chosen, one_hot
 from pamdp.parts.optimiser import Report
 from pamdp.parts.replay import Batch
 from pamdp.settings import NonNegative, Rate, setting
@@ -88,7 +88,7 @@ class HHQN(MPDQN):
         target = batch.td_target(reduce(torch.minimum, [best for best, _ in maxima]))
 
         def value(network: nn.Module) -> Tensor:
-            return (network(observation) * chosen).sum(1)
+            return of_chosen(network(observation), chosen)
 
         reports = [high.regress(partial(value, high.network), target, "high") for high in highs]
         bootstrapped = [*highs]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pamdp.compiling.matmul import stored
-from pamdp.parts.networks import MLP, Builder, Linear, tensor
+from pamdp.parts.networks import MLP, Builder, Linear, of_chosen, tensor
 
 
 class JointQ(nn.Module):
@@ -81,7 +81,3 @@ class SplitQ(nn.Module):
         features, heads = self.shared(observation), cast(Iterable[MLP], self.heads)
         pairs = zip(heads, parameters.split(self._sizes, 1), strict=True)
         return of_chosen(torch.cat([head.of_pair(features, own) for head, own in pairs], 1), chosen)
-
-
-def of_chosen(values: Tensor, chosen: Tensor | None) -> Tensor:
-    return values if chosen is None else (values * chosen).sum(1)
