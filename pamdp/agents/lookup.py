@@ -17,10 +17,10 @@ def auto_learner(problem: Problem) -> str:
     if problem.choices:
         return "sequential-q"
     if not problem.parameter_size:
-        return "dqn" if problem.image_shape else "ppo"
+        return "dqn" if problem.pictures else "ppo"
     if problem.actions.count > 1:
         return "sequential-q"
-    return "ppo" if problem.image_shape else "td3"  # whose replay memory could not hold images
+    return "ppo" if problem.pictures else "td3"  # whose million transitions might not fit
 
 
 def find_agent(agent: str | type[Agent], typed: bool = True) -> type[Agent]:

@@ -12,7 +12,7 @@ from pamdp.environments.entities import like_entities
 from pamdp.environments.spaces import Spaces
 from pamdp.environments.trial import Findings
 from pamdp.errors import InputError, unknown
-from pamdp.problem import Choices, Problem
+from pamdp.problem import Choices, Problem, plain_columns
 from pamdp.storage.interface import RULES, Interface, RewardUnits, StoredChoices
 from pamdp_envs.actions import centre_and_radius, from_unit_range
 from pamdp_envs.choices import ChoiceTranslator
@@ -44,10 +44,13 @@ class Scaling:
         if not np.allclose([interface.parameter_low, interface.parameter_high], self._bounds, atol=0):
             raise InputError("This environment's parameters have other bounds than those of the run.")
         scaled = np.array([interface.scaled_low, interface.scaled_high])
+        pictures = self.observations.pictures if interface.pictures else ()
+        if pictures:
+            scaled = self._with_pixels(scaled)
         low, high = scaled.repeat(found[0], axis=1) if scaled.shape[1] == 1 else scaled
-        choices = _as_arrays(stored) if stored else None
+        choices, image_shape = _as_arrays(stored) if stored else None, self.observations.image_shape
         self.problem = Problem(
-            low, high, self.layout, interface.masked, self.observations.image_shape, choices
+            low, high, self.layout, interface.masked, image_shape, choices, pictures=pictures
         )
         self._features = resolve_name(FEATURES[interface.features]).features if interface.features else None
         self._scaling = np.array(centre_and_radius(low, high))
@@ -65,13 +68,12 @@ class Scaling:
             module = resolve_name(FEATURES[features])
             low, high = module.FEATURE_LOW, module.FEATURE_HIGH
         choices = _stored_choices(spaces)
-        if observations.image_shape:  # one pair stands for every pixel
-            scaled = units.declared_range(low[:1], high[:1])
-        elif measured and sample:
+        if measured and sample and not observations.image_shape:
             scaled = units.measured_range(low, high, sample, reach)
             scaled = units.pooled(scaled, choices.columns if choices else [])
         else:
             scaled = units.declared_range(low, high)
+        scaled = scaled[:, plain_columns(len(low), observations.pictures)]
         interface = Interface(
             observation_size=observations.size,
             features=features,
@@ -83,6 +85,7 @@ class Scaling:
             masked=bool(spaces.masked),
             choices=choices,
             rules=RULES,
+            pictures=bool(observations.pictures),
             reach=reach,
             rewards=units.reward_units(sample) if measured and sample else RewardUnits(),
             episode_steps=sample.episode_steps if sample else None,
@@ -102,6 +105,16 @@ class Scaling:
         """Write [N, P] parameters in the task's units, clipped to their bounds."""
         _unscale(scaled, self._bounds, out)
         return out
+
+    def _with_pixels(self, scaled: np.ndarray) -> np.ndarray:
+        """Add the pixels' bounds to the [2, plain columns] that are stored."""
+        observations = self.observations
+        plain = plain_columns(observations.size, observations.pictures)
+        if len(plain) != scaled.shape[1]:
+            raise InputError("This environment's pictures have other sizes than those of the run.")
+        whole = np.array([observations.low, observations.high])
+        whole[:, plain] = scaled
+        return whole
 
 
 def _stored_choices(spaces: Spaces) -> StoredChoices | None:

@@ -27,6 +27,7 @@ from pamdp.environments.steppers import SerialStepper, Stepper, VectorStepper
 from pamdp.environments.tape import LONGEST_TAPE, Tape, random_play
 from pamdp.environments.units import Sample
 from pamdp.errors import EnvError, InputError, notice
+from pamdp.problem import plain_columns
 from pamdp.processes.children import note_open_files
 from pamdp.processes.hosts import Host
 from pamdp.storage.interface import RULES, Interface, RewardUnits
@@ -195,7 +196,8 @@ class _Trial:
         low, high = units.declared_range(layout.low, layout.high)
         known = layout.flags | (np.ptp(sample.usual_range(), axis=0) > 0) | (high == layout.high)
         kept = known & (units.measured_range(layout.low, layout.high, sample) == [low, high])
-        return bool(layout.image_shape or kept.all()) and units.reward_units(sample) == RewardUnits()
+        plain = plain_columns(layout.size, layout.pictures)
+        return bool(kept[:, plain].all()) and units.reward_units(sample) == RewardUnits()
 
 
 def _source_checksum(*things: Any) -> int:

@@ -32,7 +32,7 @@ class StoredChoices:
 class Interface:
     observation_size: int
     features: str | None
-    scaled_low: list[float]  # these become -1 and 1
+    scaled_low: list[float]  # these become -1 and 1. With `pictures`, pixels are left out
     scaled_high: list[float]
     parameter_sizes: tuple[int, ...]
     parameter_low: list[float]
@@ -40,6 +40,7 @@ class Interface:
     masked: bool = False
     choices: StoredChoices | None = None  # None if the agent has a list of their combinations
     rules: int = 1
+    pictures: bool = False  # whether agents are told of them. In earlier runs all but DQN read plain numbers
     reach: float | None = None  # beyond it scaled observations grow logarithmically, or if it is 1, stop
     rewards: RewardUnits = RewardUnits()
     episode_steps: float | None = None  # the mean length of an episode of random actions

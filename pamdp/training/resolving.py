@@ -139,9 +139,9 @@ def _preset_values(preset: str, learner: str, agent_class: type[Agent], family: 
 
 def _check_pictures(scaling: Scaling, agent_class: type[Agent], learner: str) -> None:
     observations = scaling.observations
-    if observations.pictures and not (agent_class.convolves and observations.image_shape):
-        flat = f"{learner} reads the picture in {observations.pictures[0]!r} as separate numbers"
-        advice = "Only dqn has convolutions, for a picture that is the whole observation."
+    if observations.pictures and not agent_class.convolves:
+        flat = f"{learner} reads the picture in {observations.pictures[0].label!r} as separate numbers"
+        advice = "The agents with networks have convolutions."
         if observations.size > MOST_FLAT_PIXELS:
             raise InputError(f"{flat}, and takes at most {MOST_FLAT_PIXELS:,}. Shrink it. {advice}")
         notice(f"{flat}, so it learns slowly if at all. {advice}")

@@ -1,16 +1,25 @@
 """Pictures among other observations: their encoder, their storage, and agents that need them."""
 
+import json
+
 import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box, Dict, Discrete, Tuple
+from helpers import BRIEF, LEARNERS, make_agent, results, tiny
+from safetensors.numpy import load_file
 
+import pamdp
+from pamdp.agents.lookup import find_agent
 from pamdp.environments.observations import ObservationLayout
 from pamdp.parts.networks import Builder
 from pamdp.parts.normalising import ObservationScaler
 from pamdp.parts.replay import Replay
 from pamdp.problem import Outcome, Problem
 from pamdp_envs.actions import ActionLayout, ActionSpace
+
+DOT = "picture_envs:Dot-v0"
+NEURAL = [name for name in LEARNERS if find_agent(name).compiles]
 
 
 def picture(*shape):
@@ -91,3 +100,27 @@ def test_only_plain_columns_are_standardised():
     scaler.standardise(rows, out := np.zeros_like(rows))
     rows[:, PLAIN] = (rows[:, PLAIN] - rows[:, PLAIN].mean(0)) / rows[:, PLAIN].std(0)
     np.testing.assert_allclose(out, rows, atol=1e-5)
+
+
+def test_pixels_span_the_unit_range_beside_scaled_values():
+    _, envs = make_agent("td3", DOT, **tiny("td3"))
+    raw, seen = envs.copies.observation[0], envs.observation[0]
+    np.testing.assert_allclose(seen[:193], [raw[0] / 500 - 1, *(raw[1:193] / 127.5 - 1)], atol=1e-6)
+
+
+@pytest.mark.parametrize("agent", NEURAL)
+def test_every_deep_agent_convolves_and_resumes_exactly(agent, tmp_path):
+    options = BRIEF | tiny(agent) | {"evaluation_episodes": 2, "interim_episodes": 1}
+    whole = pamdp.train(agent, DOT, steps=32, out=tmp_path / "whole", **options)
+    pieces = pamdp.train(agent, DOT, steps=24, out=tmp_path / "pieces", **options)
+    pamdp.resume(pieces, steps=32, progress=False)
+    assert results(whole.path, 0) == results(pieces.path, 0)
+    weights = load_file(whole.path / "seed-0/weights.safetensors")
+    assert (16, 3, 3, 3) in [weight.shape for weight in weights.values()]
+    assert len(json.loads((whole.path / "run.json").read_text())["interface"]["scaled_low"]) == 3
+
+
+def test_an_answer_that_is_only_in_a_picture_is_learnt(tmp_path):
+    options = {"grid_points": 3, "batch_size": 32, "initial_memory_threshold": 200, "update_ratio": 0.5}
+    run = pamdp.train("dqn", DOT, steps=1500, out=tmp_path, **BRIEF | options)
+    assert run.scores["return"][0] > 0.5

@@ -298,7 +298,7 @@ def test_a_picture_that_is_read_flat_is_named(caplog):
         space = gymnasium.spaces.Dict(eye=gymnasium.spaces.Box(0, 255, (3, side, side), np.uint8))
         return gymnasium.wrappers.TransformObservation(Plain(), lambda _: {"eye": space["eye"].low}, space)
 
-    pamdp.train("ppo", lambda: camera(8), steps=3, **SHORT)
+    pamdp.train("sarsa", lambda: camera(2), steps=3, **SHORT)
     assert "reads the picture in 'eye' as separate numbers" in caplog.text
     with pytest.raises(pamdp.InputError, match="at most 250,000"):
-        pamdp.train("ppo", lambda: camera(720), steps=3, **SHORT)
+        pamdp.train("sarsa", lambda: camera(720), steps=3, **SHORT)
