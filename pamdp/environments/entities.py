@@ -11,14 +11,14 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Space
 
 from pamdp.environments.observations import ObservationLayout
 from pamdp.environments.repeats import CERTAIN, POSSIBLE, Block, blocks, transposed
 from pamdp_envs.choices import MOST_CHOICES, ChoiceTranslator
 from pamdp_envs.spaces import Place, bounds, children, leaves
 
-NUMBERED, ALIKE, GUESSED = 1.5, 0.9, 0.25  # more weights of a `Block`: for keys, sub-spaces, a size alone
+NAMED, ALIKE, GUESSED = 1.5, 0.9, 0.25  # more weights of a `Block`: for keys, sub-spaces, a size alone
 _DIGITS = re.compile(r"\d+")
 
 
@@ -35,8 +35,9 @@ def like_entities(actions: ChoiceTranslator, observations: ObservationLayout) ->
     numbers = np.arange(size)
     parts = {place: numbers[cut] for place, cut in actions.choices.items()}
     parts |= {place: numbers[choice_count:][cut] for place, cut in actions.parameters.items()}
-    taken = _Actions(actions.space, parts)
-    seen = _Observations(observations.space, _columns(observations), taken.order)
+    names = _names(actions.space, observations.space)
+    taken = _Actions(actions.space, parts, names)
+    seen = _Observations(observations.space, _columns(observations), names)
 
     best, elements, columns = 0.0, np.zeros((0, 0), int), np.zeros((0, 0), int)
     for count in sorted(taken.counts(), reverse=True):
@@ -56,9 +57,8 @@ def like_entities(actions: ChoiceTranslator, observations: ObservationLayout) ->
 class _Reader:
     """A space, with the numbers that each of its parts has in a flat row."""
 
-    def __init__(self, space: Space, parts: dict[Place, np.ndarray], order: Mapping[Any, int] = {}) -> None:
-        """Entities whose keys have no numbers come in the `order` of another space, or else in their own."""
-        self._space, self._parts, self.order = space, parts, dict(order)
+    def __init__(self, space: Space, parts: dict[Place, np.ndarray], names: Mapping[Any, int]) -> None:
+        self._space, self._parts, self._names = space, parts, names
         self._size = sum(map(len, parts.values()))
         self._families: dict[Place, list[tuple[list[Any], float]]] = {}
         self._kinds: dict[Place, np.ndarray] = {}
@@ -83,7 +83,6 @@ class _Reader:
         if inner := children(space):
             self._families[place] = list(self._like_children(inner))
             for key, part in inner.items():
-                self.order.setdefault(key, len(self.order))
                 self._survey(part, (*place, key))
         elif len(self._parts.get(place, ())):
             self._kinds[place] = _kinds(space)
@@ -96,12 +95,12 @@ class _Reader:
             if not isinstance(key, int) and _DIGITS.search(str(key)):
                 numbered[_DIGITS.sub("#", str(key)), _form(part)].append(key)
             alike[_form(part), bounds(part).tobytes() if isinstance(part, Box) else b""].append(key)
-        yield from ((keys, NUMBERED) for keys in numbered.values())
-        yield from ((keys, ALIKE) for keys in alike.values())
+        yield from ((keys, NAMED) for keys in numbered.values())
+        yield from ((keys, NAMED if keys[0] in self._names else ALIKE) for keys in alike.values())
 
     def _rank(self, key: Any) -> tuple[list[int], int]:
         """A Dict sorts user_10 before user_2."""
-        return list(map(int, _DIGITS.findall(str(key)))), self.order.get(key, len(self.order))
+        return list(map(int, _DIGITS.findall(str(key)))), self._names.get(key, 0)
 
     def _blocks(self, space: Space, place: Place, count: int) -> Iterator[Block]:
         rest = dict(children(space))
@@ -197,6 +196,13 @@ def _form(space: Any) -> Any:
     if isinstance(space, Box):
         return space.shape, space.low.dtype.kind
     return () if space.shape is None else (space.shape, _kinds(space).tobytes())
+
+
+def _names(taken: Space, seen: Space) -> dict[Any, int]:
+    """Number the keys of two Dicts that have the same ones, since those name entities."""
+    if isinstance(taken, Dict) and isinstance(seen, Dict) and taken.keys() == seen.keys():
+        return {key: number for number, key in enumerate(taken)}
+    return {}
 
 
 def _columns(observations: ObservationLayout) -> dict[Place, np.ndarray]:

@@ -7,9 +7,8 @@ import numpy as np
 
 from pamdp.compiling.kernels import kernel
 from pamdp.environments.scaling import Scaling
-from pamdp.environments.spaces import Step
+from pamdp.environments.spaces import Step, require_finite
 from pamdp.environments.steppers import Stepper
-from pamdp.errors import EnvError
 from pamdp.seeding import SEED_LIMIT, copy_seed
 
 
@@ -57,9 +56,7 @@ class GymnasiumCopies:
                 self.success[copy] = success
                 ended.append(copy)
         if not _keep_if_finite(self.next_observation, self.reward, self.observation):
-            name = "observation" if np.isfinite(self.reward).all() else "reward"
-            values = self.reward if name == "reward" else self.next_observation
-            raise EnvError(f"The environment's {name} is not finite: {values.squeeze()}.")
+            require_finite(self.next_observation, self.reward)
         for copy in ended:
             self.episodes[copy] += 1
             self._begin(copy, self.stepper.restart(copy, self.episode_seed(copy)))
@@ -86,8 +83,7 @@ class GymnasiumCopies:
     def _begin(self, copy: int, start: Step) -> None:
         del self.histories[copy][:]
         self.observation[copy] = start.observation
-        if not _finite(self.observation):
-            raise EnvError(f"The environment's observation is not finite: {self.observation[copy]}.")
+        require_finite(start.observation, start.reward)
         if self._masked:
             self.mask[copy] = start.allowed
 

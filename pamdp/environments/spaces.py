@@ -13,7 +13,7 @@ from gymnasium.vector import VectorEnv
 from pamdp.environments.masks import FROM_METHOD, NAMES, PLACES, lookalikes, mask_at, mask_paths
 from pamdp.environments.observations import ObservationLayout
 from pamdp.environments.translators import Translator, translators
-from pamdp.errors import InputError
+from pamdp.errors import EnvError, InputError
 from pamdp.storage.interface import RULES
 
 
@@ -126,6 +126,12 @@ class Spaces:
                     f"{name} looks like an action mask. If it is one, give it as {PLACES}, with 1 for "
                     "allowed. If not, rename it."
                 )
+
+
+def require_finite(observation: np.ndarray, reward: Any) -> None:
+    for name, values in (("reward", reward), ("observation", observation)):
+        if not np.isfinite(values).all():
+            raise EnvError(f"The environment's {name} is not finite: {np.squeeze(values)}.")
 
 
 def _number(name: str, value: Any) -> float:

@@ -7,9 +7,8 @@ from itertools import count
 
 import numpy as np
 
-from pamdp.environments.spaces import Spaces, Step
+from pamdp.environments.spaces import Spaces, Step, require_finite
 from pamdp.environments.steppers import Chosen, Stepper
-from pamdp.errors import InputError
 
 LONGEST_TAPE = 1000
 Move = int | tuple[list[Chosen], np.ndarray]  # the seed of a reset, or each copy's choice and parameters
@@ -64,7 +63,5 @@ def _mark(step: Step) -> int:
 
 
 def _finite(step: Step) -> Step:
-    for name in ("observation", "reward"):
-        if not np.isfinite(getattr(step, name)).all():
-            raise InputError(f"The environment's {name} is not finite: {getattr(step, name)}.")
+    require_finite(step.observation, step.reward)
     return step

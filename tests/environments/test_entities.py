@@ -12,6 +12,7 @@ from pamdp_envs.choices import ChoiceTranslator
 
 THREE, ONE = MultiDiscrete([4] * 3), Box(0, 1, (1,))
 MOVE = ActionSpace({"go": [(0, 1)], "turn": [(0, 9)]})
+TEAMS = ("red_0", "red_1", "blue_0", "blue_1")
 
 
 def upto(*highs):
@@ -88,6 +89,7 @@ def test_observations_of_three_entities(space, features):
         (Tuple((MultiDiscrete([4] * 10), Box(0, 1, (2,)))), upto(*[1, 2, 2] * 10, 5, 5), 10),
         (MultiDiscrete([5] * 10), Dict(gain=free(10, 5), queue=free(5)), 10),
         (MultiBinary(200), free(1003), 200),
+        (Dict(dict.fromkeys(TEAMS, THREE)), Dict(dict.fromkeys(TEAMS, free(3))), 4),
     ],
 )
 def test_the_number_of_entities_explains_both_spaces(actions, observations, count):
