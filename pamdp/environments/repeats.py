@@ -22,7 +22,7 @@ def blocks(kinds: np.ndarray, count: int, leftovers_first: bool = False) -> list
     if not count <= size <= LONGEST:
         return []
     widths = np.arange(min(size // count, WIDEST), 0, -1)
-    repeats = np.array([_repeats_from(kinds, width, count) for width in widths]).T
+    repeats = np.array([_repeats_from(kinds, width, count) for width in widths.tolist()]).T
     covered, taken = np.zeros(size + 1, int), np.zeros(size, int)  # from each element on; its block's width
     for start in reversed(range(size)):
         covered[start] = covered[start + 1]

@@ -1,6 +1,6 @@
 """Whether an agent meets an action space as a list of actions, or as several choices at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gymnasium.spaces import Space
 
@@ -17,7 +17,7 @@ def translators(space: Space, declared: str, switches: bool, many_choices: bool)
     if declared not in ("", "shared") or not has_several_choices(structure):
         yield ActionTranslator(space, declared, switches)
         return
-    makers = [lambda: ActionTranslator(space, declared, switches)]
+    makers: list[Callable[[], Translator]] = [lambda: ActionTranslator(space, declared, switches)]
     if many_choices:
         is_one_action = declared or structure.branches()
         makers.insert(bool(is_one_action), lambda: ChoiceTranslator(space, shared=bool(declared)))
