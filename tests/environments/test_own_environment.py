@@ -224,3 +224,11 @@ def test_a_run_is_not_resumed_on_another_factory(tmp_path):
 def test_a_budget_too_short_to_learn_gets_a_notice(agent, tmp_path, caplog):
     pamdp.train(agent, "platform", steps=8, out=tmp_path, **BRIEF)
     assert "ended before learning began" in caplog.text
+
+
+def test_a_value_that_is_not_finite_in_the_trial_is_bad_input():
+    def spoiled():
+        return gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda _: np.nan)
+
+    with pytest.raises(pamdp.InputError, match="reward is not finite: nan"):
+        examine(find_task(spoiled, typed=True))
