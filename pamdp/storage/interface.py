@@ -17,16 +17,30 @@ class RewardUnits:
 
 
 @dataclass(frozen=True)
+class StoredChoices:
+    """The fields of `pamdp.problem.Choices`."""
+
+    sizes: list[int]
+    chooser: list[int]
+    chosen: list[int]
+    entity: list[int]
+    role: list[int]
+    columns: list[list[int]]
+
+
+@dataclass(frozen=True)
 class Interface:
     observation_size: int
     features: str | None
-    scaled_low: list[float]  # these become -1 and 1
+    scaled_low: list[float]  # these become -1 and 1. With `pictures`, pixels are left out
     scaled_high: list[float]
     parameter_sizes: tuple[int, ...]
     parameter_low: list[float]
     parameter_high: list[float]
     masked: bool = False
+    choices: StoredChoices | None = None  # None if the agent has a list of their combinations
     rules: int = 1
+    pictures: bool = False  # whether agents are told of them. In earlier runs all but DQN read plain numbers
     reach: float | None = None  # beyond it scaled observations grow logarithmically, or if it is 1, stop
     rewards: RewardUnits = RewardUnits()
     episode_steps: float | None = None  # the mean length of an episode of random actions
