@@ -3,8 +3,8 @@
     pamdp train auto examples.mooring:Mooring --memory
 
 The boat's position is observed, but not its velocity. A step costs the distance from the buoy, and 0.1 more
-with the engine on. Mean returns from reset seeds 0-199: the best constant policy, which is to drift, DRIFT,
-and `optimal` OPTIMAL.
+with the engine on. Mean returns from reset seeds 0-199: the best constant policy, which is to drift, -26.9,
+and `optimal` -3.14.
 """
 
 from functools import cache

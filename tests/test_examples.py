@@ -3,19 +3,23 @@
 import numpy as np
 import pytest
 
+from examples.courier import Courier
 from examples.inventory import Inventory
 from examples.microgrid import Microgrid
+from examples.mooring import Mooring
 from examples.offloading import Offloading
 
 
 def mean_return(env, policy, episodes=200):
+    """The policy is given all the episode's observations so far."""
     total = 0.0
     for seed in range(episodes):
-        observation, ended = env.reset(seed=seed)[0], False
+        seen, ended = [env.reset(seed=seed)[0]], False
         while not ended:
-            action = policy(observation)
+            action = policy(seen)
             assert seed or env.action_space.contains(action)
             observation, reward, *ends, _ = env.step(action)
+            seen.append(observation)
             total, ended = total + reward, any(ends)
     return total / episodes
 
@@ -30,7 +34,20 @@ def mean_return(env, policy, episodes=200):
     ],
 )
 def test_the_rule_and_the_optimum(env, digits, rule, optimal):
-    assert list(np.round([mean_return(env, env.rule), mean_return(env, env.optimal)], digits)) == [
-        rule,
-        optimal,
-    ]
+    assert round(mean_return(env, lambda seen: env.rule(seen[-1])), digits) == rule
+    assert round(mean_return(env, lambda seen: env.optimal(seen[-1])), digits) == optimal
+
+
+def test_mooring():
+    env = Mooring()
+    assert round(mean_return(env, lambda _: (0, np.zeros(1))), 1) == -26.9
+    assert round(mean_return(env, env.optimal), 2) == -3.14
+
+
+def test_the_courier():
+    def recall(seen):
+        order = np.max(seen, 0)
+        return order[:3].argmax(), order[3:4]
+
+    assert mean_return(Courier(), recall, 20) == 1
+    assert mean_return(Courier(5), lambda _: (0, np.array([0.5])), 1000) == pytest.approx(0.25, abs=0.03)

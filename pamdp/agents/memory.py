@@ -1,6 +1,6 @@
 """A memory for any agent: a fixed summary of the episode so far, appended to each observation.
 
-Nothing in it is learnt, so the agent trains as it would on any task whose observations are enough.
+Nothing in it is learnt, so the agent trains as it would on a task whose observations are enough.
 """
 
 from collections.abc import Callable
@@ -9,59 +9,62 @@ from dataclasses import replace
 import numpy as np
 
 from pamdp.agents.base import Agent, Decision
-from pamdp.problem import Choices, Mask, Outcome, Problem
+from pamdp.problem import Choices, Mask, Outcome, Picture, Problem, plain_columns
 
-# How much of the newest value a trace takes in. At 1 it is that value alone.
-OBSERVATION_RATES, ACTION_RATES = np.float32([[1], [0.25]]), np.float32([[1], [0.25]])
-SUMMARIES = 4  # the mean, first, lowest and highest observation
-VIEWS = 1 + len(OBSERVATION_RATES) + SUMMARIES  # of each observed number, itself included
-HALF_AGE = 30  # the step at which the column for the episode's age is midway
+RATES = np.array([[1], [0.25]], np.float32)  # how much of the newest value a trace takes in
+TRACES, SUMMARIES = len(RATES), 4  # the latter are the mean, first, lowest and highest observation
+HALF_AGE = 30  # the step at which the column for the episode's age is 0.5
 
 
 class Memory:
-    """A row for each copy of the environment: views of its observations, traces of its actions, and its age.
+    """For each copy of the environment: views of its observations, traces of its actions, and its age.
 
-    The traces of observations are given as distances from the present, so a velocity is a column of its own.
+    An observation's traces are kept as its lead over them, so that a velocity is a column of its own.
+    Of a picture only the previous frame is kept, which follows it as more channels.
     """
 
-    saved = ("rows", "ages")
+    saved = ("frames", "views", "actions", "ages")
 
     def __init__(self, problem: Problem, copies: int) -> None:
+        self._plain, self._shown = plain_columns(problem.observation_size, problem.pictures), _shown(problem)
         sizes, self._chooser, self._chosen = _choices(problem)
-        self._first_flags, self._flags = np.cumsum(sizes) - sizes, problem.mask_size
-        seen, done = VIEWS * problem.observation_size, len(ACTION_RATES) * _action_size(problem)
-        self.rows, self.ages = np.zeros((copies, seen + done + 1), np.float32), np.zeros(copies, np.int64)
-        self._views = self.rows[:, :seen].reshape(copies, VIEWS, -1)
-        self._actions = self.rows[:, seen:-1].reshape(copies, len(ACTION_RATES), -1)
+        self._first_flags, self._flag_count = sizes.cumsum() - sizes, problem.mask_size
+        self.frames = np.zeros((copies, 2, problem.observation_size), np.float32)  # now, and before
+        self.views = np.zeros((copies, TRACES + SUMMARIES, len(self._plain)), np.float32)
+        self.actions = np.zeros((copies, TRACES, problem.mask_size + problem.parameter_size), np.float32)
+        self.ages = np.zeros((copies, 1), np.float32)
 
-    def begin(self, observation: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Wipe the rows whose episodes start with this observation."""
+    def rows(self) -> np.ndarray:
+        """Return what the agent observes. The added columns lie in [-1, 1] if the observations do."""
+        frames, *kept = (part.reshape(len(part), -1) for part in (self.frames, self.views, self.actions))
+        return np.hstack([frames.take(self._shown, 1), *kept, self.ages / (self.ages + HALF_AGE)])
+
+    def begin(self, observation: np.ndarray, starts: np.ndarray) -> None:
+        """Wipe the copies whose episodes start with this observation."""
         if starts.any():
-            self.rows[starts], self.ages[starts] = 0, 0
-            self._views[starts, 0] = observation[starts]
-            self._views[starts, -SUMMARIES:] = observation[starts, None]
-        return self.rows
+            first = self.frames[starts] = observation[starts, None]
+            self.views[starts, TRACES:] = first[..., self._plain]
+            self.views[starts, :TRACES] = self.actions[starts] = self.ages[starts] = 0
 
     def note(self, action: np.ndarray, parameters: np.ndarray) -> None:
         """Take in a decision, as a flag for each value of each choice and the parameters that were read."""
         action = action.reshape(len(action), -1)
-        flags = np.zeros((len(action), self._flags), np.float32)
+        flags = np.zeros((len(action), self._flag_count), np.float32)
         np.put_along_axis(flags, self._first_flags + action, 1, axis=1)
         read = (self._chooser < 0) | (action[:, self._chooser] == self._chosen)
         done = np.hstack([flags, np.where(read, parameters.clip(-1, 1), 0)])
-        self._actions += ACTION_RATES * (done[:, None] - self._actions)
+        self.actions += RATES * (done[:, None] - self.actions)
 
-    def see(self, observation: np.ndarray) -> np.ndarray:
+    def see(self, observation: np.ndarray) -> None:
         """Take in the observation that the last decision led to."""
-        present, *_, mean, _, lowest, highest = self._views.swapaxes(0, 1)
-        distances = self._views[:, 1:-SUMMARIES]
+        self.frames[:, 1], self.frames[:, 0] = self.frames[:, 0], observation
         self.ages += 1
-        distances[:] = (1 - OBSERVATION_RATES) * distances + (observation - present)[:, None] / 2
-        mean += (observation - mean) / (self.ages[:, None] + 1)
-        np.minimum(lowest, observation, out=lowest)
-        np.maximum(highest, observation, out=highest)
-        present[:], self.rows[:, -1] = observation, self.ages / (self.ages + HALF_AGE)
-        return self.rows
+        now, before = self.frames[..., self._plain].swapaxes(0, 1)
+        leads, (mean, _, lowest, highest) = self.views[:, :TRACES], self.views[:, TRACES:].swapaxes(0, 1)
+        leads[:] = (1 - RATES) * leads + (now - before)[:, None] / 2
+        mean += (now - mean) / (self.ages + 1)
+        np.minimum(lowest, now, out=lowest)
+        np.maximum(highest, now, out=highest)
 
 
 class Remembering(Agent):
@@ -79,20 +82,23 @@ class Remembering(Agent):
         self._greedy_memory = Memory(problem, 1)
 
     def act(self, observation: np.ndarray, mask: Mask) -> Decision:
-        decision = self.agent.act(self.memory.begin(observation, self.starts).copy(), mask)
+        self.memory.begin(observation, self.starts)
+        decision = self.agent.act(self.memory.rows(), mask)
         self.memory.note(*decision)
         return decision
 
     def learn(self, outcome: Outcome) -> None:
+        self.memory.see(outcome.next_observation)
         self.starts[:] = outcome.terminated | outcome.truncated
-        self.agent.learn(replace(outcome, next_observation=self.memory.see(outcome.next_observation)))
+        self.agent.learn(replace(outcome, next_observation=self.memory.rows()))
 
     def greedy(self, observation: np.ndarray, mask: Mask, starts: np.ndarray) -> Decision:
-        if len(observation) != len(self._greedy_memory.rows):
+        if len(observation) != len(self._greedy_memory.ages):
             self._greedy_memory = Memory(self.problem, len(observation))
         memory = self._greedy_memory
         memory.see(observation)
-        decision = self.agent.greedy(memory.begin(observation, starts), mask, starts)
+        memory.begin(observation, starts)
+        decision = self.agent.greedy(memory.rows(), mask, starts)
         memory.note(*decision)
         return decision
 
@@ -106,15 +112,30 @@ class Remembering(Agent):
 
 def with_memory(problem: Problem) -> Problem:
     """Return the problem whose observations are a `Memory`'s rows."""
-    added = np.ones(Memory(problem, 1).rows.size - problem.observation_size)
-    choices = problem.choices and replace(problem.choices, columns=_entity_columns(problem, problem.choices))
+    shown, choices = _shown(problem), problem.choices
+    added, places = np.ones(Memory(problem, 1).rows().size - len(shown)), shown.argsort()
     return replace(
         problem,
-        observation_low=np.append(problem.observation_low, -added),
-        observation_high=np.append(problem.observation_high, added),
-        choices=choices,
+        observation_low=np.append(problem.observation_low.take(shown, mode="wrap"), -added),
+        observation_high=np.append(problem.observation_high.take(shown, mode="wrap"), added),
+        image_shape=None,
+        pictures=tuple(_two_frames(picture, int(places[picture.start])) for picture in problem.pictures),
+        choices=choices and replace(choices, columns=_entity_columns(problem, choices, places)),
         remembered=len(added),
     )
+
+
+def _shown(problem: Problem) -> np.ndarray:
+    """Index an observation and the previous one, end to end, so that each picture's two frames adjoin."""
+    size = problem.observation_size
+    shown = np.arange(size)
+    for picture in reversed(problem.pictures):
+        shown = np.insert(shown, picture.columns.stop, size + shown[picture.columns])
+    return shown
+
+
+def _two_frames(picture: Picture, start: int) -> Picture:
+    return Picture(picture.label, start, (2, *picture.shape), (0, *(1 + axis for axis in picture.axes)))
 
 
 def _choices(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -124,18 +145,17 @@ def _choices(problem: Problem) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.array([problem.actions.count]), np.zeros_like(problem.actions.owner), problem.actions.owner
 
 
-def _action_size(problem: Problem) -> int:
-    return problem.mask_size + problem.parameter_size
-
-
-def _entity_columns(problem: Problem, choices: Choices) -> np.ndarray:
-    """Return, for each entity, every view of its observations and every trace of its actions."""
-    size, columns = problem.observation_size, choices.columns
-    if not len(columns):
-        return columns
+def _entity_columns(problem: Problem, choices: Choices, places: np.ndarray) -> np.ndarray:
+    """Return each entity's observations, which are now at `places`, their views, and its actions' traces."""
+    if not (count := len(choices.columns)):
+        return choices.columns
+    memory, plain = Memory(problem, 1), plain_columns(problem.observation_size, problem.pictures)
+    views = len(places) + np.arange(memory.views.size).reshape(memory.views.shape[1:])
+    traces = len(places) + views.size + np.arange(memory.actions.size).reshape(TRACES, -1)
     widths = np.append(choices.sizes, np.ones(problem.parameter_size, np.int64))
     entity, role = choices.entity.repeat(widths), choices.role.repeat(widths)
     by_role = np.lexsort((role, np.arange(len(role)) >= problem.mask_size, entity))
-    own = VIEWS * size + by_role[entity[by_role] >= 0].reshape(len(columns), -1)
-    views = [columns + view * size for view in range(VIEWS)]
-    return np.hstack(views + [own + trace * len(role) for trace in range(len(ACTION_RATES))])
+    own = by_role[entity[by_role] >= 0].reshape(count, -1)
+    return np.hstack(
+        [places[choices.columns], *views[:, plain.searchsorted(choices.columns)], *traces[:, own]]
+    )
