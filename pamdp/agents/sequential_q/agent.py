@@ -75,7 +75,7 @@ class SequentialQ(DeepAgent):
         network = QNetwork(builder, settings, max(settings.batch_size, copies))
         self.replay = GreedyChains(problem, settings, copies)
         self.exploration = exploration = Exploration(problem, settings)
-        self.scaler = ObservationScaler(problem.observation_size)
+        self.scaler = ObservationScaler(problem.observation_size, problem.pictures)
         self.gauges = Gauges(
             ("critic_loss", "critic_value", "critic_gradient_norm", "lowest_target", "highest_target")
         )

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from pamdp.compiling.kernels import kernel
-from pamdp.parts.replay import DISCOUNT, REWARD, Batch, Transitions
+from pamdp.parts.replay import DISCOUNT, REWARD, Batch, Transitions, stored_size
 from pamdp.problem import Outcome, Problem
 from pamdp.settings import Count, Natural, Rate, Settings, Share, setting
 
@@ -40,11 +40,12 @@ class GreedyChains(Transitions):
     def __init__(self, problem: Problem, settings: ChainSettings, copies: int) -> None:
         size, self._settings = problem.observation_size, settings
         self._parts = [1, 1, problem.most_parameters, problem.actions.count * problem.masked]
-        width = sum(self._parts)
-        usual = min(USUAL_CAPACITY, USUAL_BYTES // (4 * (2 * size + width + 2)))
-        super().__init__(settings.replay_memory_size or max(usual, copies), size, width, settings.batch_size)
+        width, stored = sum(self._parts), stored_size(size, problem.pictures)
+        usual = min(USUAL_CAPACITY, USUAL_BYTES // (4 * (2 * stored + width + 2)))
+        capacity = settings.replay_memory_size or max(usual, copies)
+        super().__init__(capacity, size, width, settings.batch_size, problem.pictures)
         self.ages, self._taken = np.zeros(copies, np.int64), np.zeros((copies, width), np.float32)
-        self._follows, self._mask_start = size, sum(self._parts[:-1])
+        self._follows, self._mask_start = stored, sum(self._parts[:-1])
         self.sampled_observations = (self._sampled[:, :size], self._sampled[:, size + width : REWARD])
 
     def add_step(
@@ -70,8 +71,9 @@ class GreedyChains(Transitions):
             settings.n_step,
             self._follows,
             self._follows + self._mask_start,
-            self._sampled,
+            self._gathered,
         )
+        self.unpacked(self._gathered, self._sampled)
 
     def choice(self, batch: Batch) -> Choice:
         _, action, parameters, allowed = batch.action.split(self._parts, 1)
