@@ -25,8 +25,11 @@ class Roster(Dict):
         self._absent = {agent: _blank(space) for agent, space in self.items()}
         self._idle = {agent: _first_only(space) for agent, space in self.actions.items()}
 
-    def joined(self, observations: ByAgent, masks: ByAgent) -> tuple[ByAgent, ByAgent]:
-        """Return the team's observation and mask, from those of the agents who are present."""
+    def joined(self, observations: ByAgent, infos: ByAgent) -> tuple[ByAgent, dict[str, Any]]:
+        """Return the team's observation and info, from those of the agents who are present.
+
+        An agent's mask may stand in place of its info.
+        """
         if not (isinstance(observations, Mapping) and observations.keys() <= self.keys()):
             raise InputError(
                 f"Observations are a dict with keys among {brief([*self])}, not {brief(observations)}."
@@ -34,10 +37,11 @@ class Roster(Dict):
         seen, allowed = dict(self._absent), dict(self._idle)
         for agent, own in observations.items():
             seen[agent] = np.ones(1, np.int8), _unmasked(own)
-            mask = _mask_in(own, masks.get(agent))
+            info = infos.get(agent)
+            mask = _mask_in(own, _mask_in(info) if isinstance(info, Mapping) else info)
             if not isinstance(mask, np.ndarray) or mask.dtype == object or mask.any():  # else it sits out
                 allowed[agent] = mask
-        return seen, allowed
+        return seen, {NAMES[0]: allowed}
 
 
 class Team(gymnasium.Env):
@@ -81,11 +85,7 @@ class Team(gymnasium.Env):
         self._env.close()
 
     def _shown(self, agents: list[Any], observations: ByAgent, infos: ByAgent) -> tuple[ByAgent, Any]:
-        masks = {agent: _mask_in(infos.get(agent)) for agent in agents}
-        observation, mask = self.observation_space.joined(
-            {agent: observations[agent] for agent in agents}, masks
-        )
-        return observation, {NAMES[0]: mask}
+        return self.observation_space.joined({agent: observations[agent] for agent in agents}, infos)
 
 
 def as_team(env: Any) -> Team:

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from choosing import Tallier
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from helpers import BRIEF, results, tiny
 from pettingzoo.utils import parallel_to_aec
@@ -50,10 +51,10 @@ def test_the_absent_fit_any_space():
     space = Dict(a=Discrete(2, start=5), b=Tuple((steps, MultiBinary(2), Box(3, 4, (2,)))))
     env.observation_space = env.action_space = lambda agent: space
     roster = Team(env).observation_space
-    observation, mask = roster.joined({}, {})
+    observation, info = roster.joined({}, {})
     assert observation in roster
     for _ in range(10):
-        action = roster.actions.sample(mask)["late"]
+        action = roster.actions.sample(info["action_mask"])["late"]
         assert (action["a"], action["b"][0].tolist(), action["b"][1].tolist()) == (5, [[1, 1]], [0, 0])
 
 
@@ -67,6 +68,12 @@ def test_a_team_resumes_and_evaluates_exactly(env, tmp_path):
     assert results(whole.path, 0) == results(halves.path, 0)
     assert pamdp.evaluate(whole)["return"][0] == pytest.approx(whole.scores["return"][0])
     assert whole.scores["length"][0] == 4
+
+
+def test_like_agents_are_like_entities(tmp_path):
+    choices = pamdp.train(Tallier, Shifts, steps=20, out=tmp_path, **BRIEF).manifest.interface.choices
+    assert list(choices.entity) == [0, 1, 2] * 2
+    assert np.array_equal(choices.columns, [[0, 1], [2, 3], [4, 5]])
 
 
 def test_agents_that_take_turns_are_told_of_the_conversion(tmp_path):
