@@ -9,6 +9,7 @@ import numpy as np
 
 from pamdp_envs.actions import ActionLayout
 
+USUAL_GAMMA = 0.99
 Mask = np.ndarray | None  # bool [N, mask_size], true where allowed; None if the problem has no masks
 
 

@@ -25,6 +25,7 @@ Share = Annotated[float, Meta(ge=0, le=1, description="a number from 0 to 1")]
 Decay = Annotated[float, Meta(ge=0, lt=1, description="a number from 0 to below 1")]
 Rate = Annotated[float, Meta(gt=0, le=1, description="a number above 0, at most 1")]
 NonNegativeOrNone = Annotated[NonNegative | None, Meta(description="a finite number, 0 or more, or none")]
+ShareOrNone = Annotated[Share | None, Meta(description="a number from 0 to 1, or none")]
 Text = Annotated[str, Meta(description="text")]
 Sizes = Annotated[tuple[Count, ...], Meta(min_length=1, description="a list of sizes, such as 256,128")]
 Numbers = Annotated[tuple[Number, ...], Meta(description="a list of numbers, such as 3,10,400")]
@@ -92,6 +93,7 @@ class Settings:
     """Subclasses declare fields with `setting`, and refuse impossible combinations in `check`."""
 
     misleading: ClassVar[Mapping[str, str]] = {}  # names that users may bring from elsewhere, with advice
+    formerly: ClassVar[Mapping[str, Any]] = {}  # for runs that were stored before these settings existed
 
     def __post_init__(self) -> None:
         if any(isinstance(value, Field) for value in vars(type(self)).values()):

@@ -64,7 +64,8 @@ class Setup:
         task = task.configured(settings, {**stored_args, **(env_args or {})})
         task, findings = examine(task, manifest.interface, play and not task.is_simulator)
         scaling = Scaling(findings.spaces, manifest.interface)
-        return cls(agent_class, agent_class.settings_class.of(manifest.settings), task, scaling, findings)
+        kind = agent_class.settings_class
+        return cls(agent_class, kind.of({**kind.formerly, **manifest.settings}), task, scaling, findings)
 
     @property
     def num_envs(self) -> int:

@@ -12,6 +12,7 @@ from pamdp.environments.batch import EnvBatch
 from pamdp.errors import EnvError, InputError, TrainingError, notice
 from pamdp.policies.evaluation import evaluation_copies, score
 from pamdp.policies.setup import Setup
+from pamdp.problem import USUAL_GAMMA
 from pamdp.seeding import Stream
 from pamdp.storage import checkpoints
 from pamdp.storage.csv_log import CsvLog
@@ -53,7 +54,8 @@ def train_seed(
     with setup.agent_class.numerics():
         agent = setup.agent(seed)
         with EnvBatch(setup.task, setup.scaling, agent.num_envs, seed) as envs:
-            envs.scale_rewards(getattr(setup.settings, "gamma", 1.0))
+            gamma = getattr(setup.settings, "gamma", 1.0)
+            envs.scale_rewards(USUAL_GAMMA if gamma is None else gamma)
             trainer = Trainer(SeedFiles(run, seed), manifest, setup, seed, agent, envs, sharers)
             trainer.open()
             try:

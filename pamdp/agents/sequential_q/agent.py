@@ -3,9 +3,12 @@
 It has no actor. docs/auto.md describes each part, credits it, and shows what it is worth.
 """
 
+import math
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -13,22 +16,27 @@ from torch import Tensor, nn
 
 from pamdp.agents.base import Decision, of_parameters
 from pamdp.agents.deep import DeepAgent
-from pamdp.agents.sequential_q.exploration import GREEDY, Exploration, NoiseSettings
-from pamdp.agents.sequential_q.losses import error_loss, magnified_error, value_loss
+from pamdp.agents.sequential_q.critics import Critic
+from pamdp.agents.sequential_q.exploration import Exploration, LevelExploration, NoiseSettings
+from pamdp.agents.sequential_q.horizon import Horizon
+from pamdp.agents.sequential_q.levels import LevelNetwork
+from pamdp.agents.sequential_q.losses import error_loss, magnified_error, predicted_log_error, value_loss
 from pamdp.agents.sequential_q.network import CurveSettings, QNetwork
-from pamdp.agents.sequential_q.replay import ChainSettings, GreedyChains
-from pamdp.compiling.compiler import Compiler
+from pamdp.agents.sequential_q.penalties import Penalties
+from pamdp.agents.sequential_q.replay import USUAL_BATCH, ChainSettings, Choice, GreedyChains
+from pamdp.compiling.compiler import CompileError, Compiler, notice_eager
 from pamdp.compiling.kernels import kernel
 from pamdp.compiling.matmul import stored
 from pamdp.errors import InputError
 from pamdp.parts.gauges import Gauges
-from pamdp.parts.networks import among, tensor
+from pamdp.parts.networks import tensor
 from pamdp.parts.normalising import ObservationScaler
 from pamdp.parts.optimiser import Report, TrainState, blend
-from pamdp.parts.replay import Batch, updates_between
+from pamdp.parts.replay import updates_between
 from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Natural, NonNegative, Positive, Rate, Share, setting
 
+RISK = dict(speed=10, start=4.0, lr=1, tau=1, flat=1, av=1)
 LEAST_RANGE = 1e-30  # of the targets, which may all be equal
 
 
@@ -45,10 +53,15 @@ class SequentialQSettings(CurveSettings, ChainSettings, NoiseSettings):
     averaging: Share = setting(
         0.1, "The greedy policy averages the weights over about this share of the run."
     )
+    penalty_ratio: NonNegative = setting(
+        30.0, "Penalties this many times beyond the ordinary rewards get a network of their own; 0 is never."
+    )
+
+    formerly: ClassVar[Mapping[str, Any]] = {"penalty_ratio": 0}
 
     def check(self) -> None:
         super().check()
-        if 0 < self.replay_memory_size < max(self.batch_size, self.num_envs):
+        if 0 < self.replay_memory_size < max(self.batch_size or USUAL_BATCH, self.num_envs):
             raise InputError("replay_memory_size must be at least batch_size and num_envs.")
 
 
@@ -59,70 +72,111 @@ class Learner(NamedTuple):
     options: Tensor  # flat_slope, error_floor, averaging
 
 
+class Calls(NamedTuple):
+    choose: Callable[[], object]
+    update: Callable[[], object]
+
+
 class SequentialQ(DeepAgent):
     settings_class = SequentialQSettings
     settings: SequentialQSettings
     reach = None  # it standardises them as it goes
-    saved = ("rng", "replay", "scaler", "learner")
-    policy_saved = ("scaler", "learner.average")
+    many_choices = True
+    saved: tuple[str, ...] = ("rng", "replay", "scaler", "learner")
+    policy_saved: tuple[str, ...] = ("scaler", "learner.average")
 
     def __init__(
         self, problem: Problem, settings: SequentialQSettings, rng: np.random.Generator, compiler: Compiler
     ) -> None:
         super().__init__(problem, settings, rng, compiler)
         self.num_envs = copies = settings.num_envs
-        builder = self.builder()
-        network = QNetwork(builder, settings, max(settings.batch_size, copies))
+        self._network_class: Any = LevelNetwork if problem.choices else QNetwork
+        self.learner = self._new_learner(rng, settings)
         self.replay = GreedyChains(problem, settings, copies)
-        self.exploration = exploration = Exploration(problem, settings)
+        self.exploration = (LevelExploration if problem.choices else Exploration)(problem, settings)
         self.scaler = ObservationScaler(problem.observation_size, problem.pictures)
-        self.gauges = Gauges(
-            ("critic_loss", "critic_value", "critic_gradient_norm", "lowest_target", "highest_target")
-        )
-        self.learner = Learner(
-            TrainState.of(network, settings.learning_rate, settings.tau, betas=(0.9, 0.99)),
-            deepcopy(network),
-            torch.zeros(2),
-            tensor([settings.flat_slope, settings.error_floor, settings.averaging]),
-        )
+        self.horizon = Horizon(problem, self.replay) if settings.gamma is None else None
+        self.saved += ("horizon",) * bool(self.horizon)
+        self.penalties = Penalties(self.replay, settings.penalty_ratio)
+        if settings.penalty_ratio:
+            s = replace(
+                settings,
+                advantage_scale=RISK["speed"] * settings.advantage_scale,
+                learning_rate=RISK["lr"] * settings.learning_rate,
+                tau=RISK["tau"] * settings.tau,
+                flat_slope=RISK["flat"] * settings.flat_slope,
+                averaging=RISK["av"] * settings.averaging,
+            )
+            self.risk = self._new_learner(rng.spawn(1)[0], s, RISK["start"])
+            self.saved += ("penalties", "replay.least_reward", "other_learners")
+            self.policy_saved += ("replay.least_reward", "other_critics")
+        names = ("critic_loss", "critic_value", "critic_gradient_norm", "lowest_target", "highest_target")
+        self.gauges = Gauges(names + ("gamma",) * bool(self.horizon))
 
         self._observation, self._seen = np.zeros((2, copies, problem.observation_size), np.float32)
-        self._allowed = np.ones((copies, problem.actions.count * problem.masked), np.bool_)
-        self._choice = np.zeros((copies, 1 + problem.most_parameters), np.float32)
-        plan = exploration.action, exploration.keep, exploration.add
-        shared = map(torch.from_numpy, (self._choice, self._seen, self._allowed, *plan))
-        self._choose = compiler.bind(self._write_choice, network, *shared)
-        self._update = self.gauges.bind(compiler, self.update, self.learner, self.replay.sampled)
+        self._allowed = np.ones((copies, problem.mask_size * problem.masked), np.bool_)
+        self._choices = len(problem.choices.sizes) if problem.choices else 1
+        self._choice = np.zeros((copies, self._choices + problem.most_parameters), np.float32)
+        self._shared = tuple(map(torch.from_numpy, (self._seen, self._allowed, self._choice)))
+        self._ordinary_calls = self._bound(compiler)
 
     @classmethod
     def unused_settings(cls, problem: Problem) -> dict[str, str]:
-        return of_parameters(problem, "cosines", "smoothness", "jitter")
+        unused = of_parameters(problem, "cosines", "smoothness", "jitter")
+        of_one_choice = ("nudge_chance", "opening_chance") if problem.choices else ()
+        return unused | dict.fromkeys(of_one_choice, "the task has several choices at once")
+
+    @property
+    def other_learners(self) -> list[Learner]:
+        """The learner of penalties, once one has been met."""
+        return [self.risk] if self.replay.least_reward > -math.inf else []
+
+    @property
+    def other_critics(self) -> list[Any]:
+        """What else the greedy policy then reads."""
+        return [(self.learner.bounds, Critic(own.average, own.bounds)) for own in self.other_learners]
 
     @staticmethod
     def squash(logit: Tensor) -> Tensor:
         """Map the network's output to [-1, 1], which stands for the range of all targets so far."""
         return torch.tanh(logit)
 
-    def target(self, learner: Learner, batch: Batch, allowed: Tensor | None) -> Tensor:
-        """Return y = Σ γ^i · r_i + γ^n · max_k Q′(s′, k), mapped to [-1, 1] by bounds widened to hold it."""
-        best = among(learner.critic.target(batch.next_observation).action_values(), allowed).amax(1)
-        bounds = learner.bounds
-        target = batch.td_target(_from_unit(self.squash(best), bounds))
+    def target(self, bounds: Tensor, reward: Tensor, discount: Tensor, next_logit: Tensor) -> Tensor:
+        """Return y = Σ γ^i · r_i + γ^n · Q′(s′, a′), mapped to [-1, 1] by bounds widened to hold it."""
+        target = reward + discount * _from_unit(self.squash(next_logit), bounds)
         low, high = torch.minimum(bounds[0], target.min()), torch.maximum(bounds[1], target.max())
         bounds.copy_(torch.stack([low, high]))
         return (2 * target - low - high) / (high - low).clamp(min=LEAST_RANGE)
 
-    def update(self, learner: Learner, rows: Tensor) -> Report:
+    def update(self, learners: Sequence[Learner], rows: Tensor) -> Report:
+        """Move each learner toward its part of the rewards, plus its value of the next greedy action."""
+        batch = self.replay.columns(rows)
+        taken, targets = (
+            self.replay.choice(batch),
+            [Critic(own.critic.target, own.bounds) for own in learners],
+        )
+        next_logits = self._network_class.greedy_logits(targets, batch.next_observation, taken.next_allowed)
+        reports = [
+            self.fit(
+                learner, batch.observation, taken, self.target(learner.bounds, reward, batch.discount, logit)
+            )
+            for learner, reward, logit in zip(
+                learners, (batch.reward, taken.penalty), next_logits, strict=False
+            )
+        ]
+        return reports[0]
+
+    def fit(self, learner: Learner, observation: Tensor, taken: Choice, target: Tensor) -> Report:
         """Take a step on the losses of values and of errors, then move the target network and the average."""
         critic, average, bounds, (flat_slope, error_floor, averaging) = learner
-        batch = self.replay.columns(rows)
-        action, parameters, next_allowed = self.replay.choice(batch)
-        target = self.target(learner, batch, next_allowed)
 
         def loss() -> tuple[Tensor, Report]:
-            output = critic.network(batch.observation)
-            logit, log_error = output.value(action, parameters), output.log_error()
-            value = self.squash(logit.detach())
+            output = critic.network(observation, taken.allowed)
+            logit = output.value(taken.action, taken.parameters)
+            log_error, value = (
+                predicted_log_error(output.hidden, critic.network.error),
+                self.squash(logit.detach()),
+            )
             error, usual_error = magnified_error(value, target, flat_slope), stored(log_error.detach().exp())
             of_values = value_loss(logit, error, usual_error, error_floor)
             return of_values + error_loss(log_error, error, usual_error), {
@@ -137,34 +191,49 @@ class SequentialQ(DeepAgent):
         return report | {"lowest_target": bounds[0], "highest_target": bounds[1]}
 
     def act(self, observation: np.ndarray, mask: Mask) -> Decision:
+        replay = self.replay
         self._observation[:] = observation
         if mask is not None:
             self._allowed[:] = mask
         self.scaler.add(observation)
         self.scaler.standardise(observation, self._seen)
-        self.exploration.plan(self.rng, self.replay.added, self.replay.ages, mask)
-        self._choose()
-        return _laid_out(self._choice, self.problem.actions.offsets)
+        self.exploration.plan(
+            self.rng, replay.added, replay.ages, mask, bool(self.horizon and self.horizon.myopic)
+        )
+        self._calls().choose()
+        return self._decision(self._choice)
 
     def learn(self, outcome: Outcome) -> None:
-        replay, ratio, before = self.replay, self.settings.update_ratio, self.replay.added
-        replay.add_step(self._observation, self._choice, self.exploration.explores, outcome)
-        if replay.added >= self.settings.initial_memory_threshold:
-            for _ in range(updates_between(before, replay.added, ratio)):
+        replay, settings, before = self.replay, self.settings, self.replay.added
+        if horizon := self.horizon:
+            was_myopic = horizon.myopic
+            horizon.note(self.exploration.random, self._allowed, outcome)
+            horizon.apply()
+            self.gauges.record("gamma", replay.gamma)
+            if horizon.myopic > was_myopic:
+                self._forget_bounds()
+        replay.add_step(self._observation, self._allowed, self._choice, self.exploration.explores, outcome)
+        if settings.penalty_ratio and not self.other_learners:
+            replay.least_reward = self.penalties.least_ordinary(outcome.reward)
+            if self.other_learners and self.learner.bounds[0] < settings.penalty_ratio * replay.least_reward:
+                self._forget_bounds()
+        if replay.added >= settings.initial_memory_threshold:
+            for _ in range(updates_between(before, replay.added, settings.update_ratio)):
                 replay.sample(self.rng)
                 for observations in replay.sampled_observations:
                     self.scaler.standardise(observations, observations)
-                self._update()
+                self._calls().update()
 
     def greedy(self, observation: np.ndarray, mask: Mask, starts: np.ndarray) -> Decision:
-        seen = np.empty_like(observation)
+        seen, rows = np.empty_like(observation), len(observation)
         self.scaler.standardise(observation, seen)
-        count, depth = len(observation), self.problem.most_parameters
+        critics = [Critic(own.average, own.bounds) for own in (self.learner, *self.other_learners)]
         with torch.inference_mode():
-            choice, allowed = torch.empty(count, 1 + depth), None if mask is None else torch.tensor(mask)
-            no_nudges = torch.full((count,), GREEDY), torch.ones(count, depth), torch.zeros(count, depth)
-            self._write_choice(self.learner.average, choice, torch.from_numpy(seen), allowed, *no_nudges)
-        return _laid_out(choice.numpy(), self.problem.actions.offsets)
+            choice = torch.empty(rows, self._choice.shape[1])
+            allowed = torch.empty(rows, 0) if mask is None else torch.tensor(mask)
+            plan = self.exploration.greedy(rows)
+            self._network_class.chooser(Compiler(), critics, torch.from_numpy(seen), allowed, plan, choice)()
+        return self._decision(choice.numpy())
 
     def warning(self) -> str | None:
         return None if self.learner.critic.steps else "the network had no update"
@@ -172,20 +241,48 @@ class SequentialQ(DeepAgent):
     def abandon_episode(self) -> None:
         self.replay.ages[:] = 0
 
-    def _write_choice(
-        self,
-        network: nn.Module,
-        choice: Tensor,
-        observation: Tensor,
-        allowed: Tensor | None,
-        planned: Tensor,
-        keep: Tensor,
-        add: Tensor,
-    ) -> None:
-        output = network(observation)
-        best = among(output.action_values(), allowed if self.problem.masked else None).argmax(1)
-        action = torch.where(planned == GREEDY, best, planned)
-        choice.copy_(torch.cat([action[:, None], output.parameters(action, keep, add)], 1))
+    def _new_learner(
+        self, rng: np.random.Generator, settings: SequentialQSettings, start: float = 0
+    ) -> Learner:
+        rows = max(settings.batch_for(self.problem), settings.num_envs)
+        network = self._network_class(replace(self.builder(), rng=rng), settings, rows)
+        network.value_bias()[0] = start
+        return Learner(
+            TrainState.of(network, settings.learning_rate, settings.tau, betas=(0.9, 0.99)),
+            deepcopy(network),
+            torch.zeros(2),
+            tensor([settings.flat_slope, settings.error_floor, settings.averaging]),
+        )
+
+    def _forget_bounds(self) -> None:
+        """The targets have shrunk, and a range that is far too wide would blur them."""
+        for learner in (self.learner, *self.other_learners):
+            learner.bounds.zero_()
+
+    def _calls(self) -> Calls:
+        return self._calls_with_risk if self.other_learners else self._ordinary_calls
+
+    @cached_property
+    def _calls_with_risk(self) -> Calls:
+        """Most tasks never need these, so they are compiled only now, perhaps where that cannot be done."""
+        try:
+            return self._bound(self.compiler)
+        except CompileError as error:
+            notice_eager(error)
+            return self._bound(Compiler())
+
+    def _bound(self, compiler: Compiler) -> Calls:
+        learners, (seen, allowed, choice) = [self.learner, *self.other_learners], self._shared
+        critics = [Critic(own.critic.network, own.bounds) for own in learners]
+        return Calls(
+            self._network_class.chooser(compiler, critics, seen, allowed, self.exploration.planned, choice),
+            self.gauges.bind(compiler, self.update, learners, self.replay.sampled),
+        )
+
+    def _decision(self, choice: np.ndarray) -> Decision:
+        if self.problem.choices:
+            return choice[:, : self._choices].astype(np.int64), choice[:, self._choices :]
+        return _laid_out(choice, self.problem.actions.offsets)
 
 
 def _from_unit(value: Tensor, bounds: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 Each loss is written as its gradient times the network's output, which has that gradient for less work.
 """
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from pamdp.compiling.matmul import stored
 
@@ -19,6 +19,11 @@ def magnified_error(value: Tensor, target: Tensor, flat_slope: Tensor) -> Tensor
     One huge penalty crowds all other values into the flat end of the tanh, so errors there are magnified.
     """
     return stored((value - target) * (flat_slope / (1 - value * value + LEAST_SLOPE)).clamp(min=1))
+
+
+def predicted_log_error(hidden: Tensor, layer: nn.Module) -> Tensor:
+    """Return a prediction of the size of each state's TD errors, [batch]. It trains no shared layer."""
+    return (hidden.detach() * layer.weight).sum(1) + layer.bias
 
 
 def value_loss(logit: Tensor, error: Tensor, usual_error: Tensor, error_floor: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ Each A_j is a curve, a sum of cosines. Actions share all layers, and differ only
 """
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -14,11 +15,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pamdp.agents.sequential_q.critics import Critic, Plan, continued, worth
+from pamdp.agents.sequential_q.curves import Cosines, nearest_point, peak
+from pamdp.compiling.compiler import Compiler
 from pamdp.compiling.matmul import stored
 from pamdp.limits import require_training_memory, weight_count
-from pamdp.parts.networks import MLP, Builder, Linear, one_hot, parameter, tensor
+from pamdp.parts.networks import MLP, Builder, Linear, among, one_hot, parameter, tensor
 from pamdp.settings import Count, NonNegative, Positive, Settings, Sizes, setting
 
+GREEDY = -1  # as a planned action
 EMBEDDING = 16
 
 
@@ -31,11 +36,7 @@ class CurveSettings(Settings):
 
 
 class QNetwork(nn.Module):
-    """The scales are buffers, which compiled code is given, so changing one needs no new compilation."""
-
     query_scale: Tensor  # [E]; the first entry is the state's value, which all actions share
-    amplitudes: Tensor  # [M]
-    on_grid: Tensor  # [M, G], the scaled cosines at evenly spaced points
 
     def __init__(self, builder: Builder, settings: CurveSettings, batch_size: int) -> None:
         super().__init__()
@@ -46,11 +47,7 @@ class QNetwork(nn.Module):
             weight_count((*sizes, EMBEDDING, count)) + width * (width * (depth > 0) + depth * cosines),
             batch_size * (sum(sizes) + count + depth * (width + 4 * cosines)) + 3 * cosines**2,
         )
-        layers: list[nn.Module] = []
-        for inputs, outputs in pairwise(sizes):
-            weight, bias = normal(0, inputs**-0.5, (inputs, outputs)), normal(0, 0.5 * (not layers), outputs)
-            layers += [Linear(weight, bias), LayerNorm(), nn.ReLU()]
-        self.trunk, self.sizes = MLP(encoder, layers), tensor(problem.actions.sizes)
+        self.trunk, self.sizes = MLP(encoder, normalised(builder.rng, sizes)), tensor(problem.actions.sizes)
         # A spread of 0 gives zeros. They are drawn all the same, or every seed's results would change.
         self.query = Linear(normal(0, 0, (width, EMBEDDING)), normal(0, 0, EMBEDDING))
         self.embeddings = nn.ParameterDict({"weight": parameter(normal(0, 1, (count, EMBEDDING - 1)))})
@@ -58,11 +55,47 @@ class QNetwork(nn.Module):
         if depth:
             self.context = Context(builder.rng, width)
         self.curves = nn.ModuleList(Curve(builder.rng, width, cosines, level) for level in range(depth))
-        for name, values in _scales(settings).items():
-            self.register_buffer(name, tensor(values), persistent=False)
+        self.cosines = Cosines(cosines, settings.smoothness, settings.advantage_scale)
+        scales = [1] + [settings.advantage_scale / math.sqrt(EMBEDDING)] * (EMBEDDING - 1)
+        self.register_buffer("query_scale", tensor(scales), persistent=False)
 
-    def forward(self, observation: Tensor) -> "QOutput":
+    def forward(self, observation: Tensor, allowed: Tensor | None = None) -> "QOutput":
         return QOutput(self, self.trunk(observation))
+
+    def value_bias(self) -> Tensor:
+        return self.query.bias
+
+    @staticmethod
+    def chooser(
+        compiler: Compiler,
+        critics: Sequence[Critic],
+        seen: Tensor,
+        allowed: Tensor,
+        plan: Plan,
+        choice: Tensor,
+    ) -> Callable[[], object]:
+        """Return a call that writes each row's action and its own parameters to `choice`."""
+        return compiler.bind(_write_choice, critics, seen, allowed, plan, choice)
+
+    @staticmethod
+    def greedy_logits(critics: Sequence[Critic], observation: Tensor, allowed: Tensor | None) -> list[Tensor]:
+        """Return each critic's f, [batch], for the action that they choose together."""
+        if len(critics) == 1:
+            return [among(critics[0].network(observation).action_values(), allowed).amax(1)]
+        plan = Plan(torch.tensor(GREEDY), *torch.tensor([1.0, 0])[:, None, None].expand(2, 1, 1))
+        return [logit[:, 0] for logit in _choose(critics, observation, allowed, plan)[1]]
+
+
+def normalised(rng: np.random.Generator, sizes: Sequence[int]) -> list[nn.Module]:
+    """Return hidden layers between these sizes, each with layer normalisation."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        weight, bias = (
+            rng.normal(0, inputs**-0.5, (inputs, outputs)),
+            rng.normal(0, 0.5 * (not layers), outputs),
+        )
+        layers += [Linear(weight, bias), LayerNorm(), nn.ReLU()]
+    return layers
 
 
 class LayerNorm(nn.Module):
@@ -106,7 +139,7 @@ class QOutput:
     """What the network makes of a batch of observations."""
 
     def __init__(self, network: QNetwork, hidden: Tensor) -> None:
-        self._network, self._hidden, self._count = network, hidden, len(network.sizes)
+        self._network, self.hidden, self._count = network, hidden, len(network.sizes)
         self._query = network.query(hidden) * network.query_scale
         self._embeddings = torch.cat([torch.ones(self._count, 1), network.embeddings["weight"]], 1)
 
@@ -114,65 +147,56 @@ class QOutput:
         """Return f(s, ·), [batch, K]: each action's value with its best parameters."""
         return self._query @ self._embeddings.T
 
-    def log_error(self) -> Tensor:
-        """Return a prediction of the size of each state's TD errors, [batch]. It trains no shared layer."""
-        return (self._hidden.detach() * self._network.error.weight).sum(1) + self._network.error.bias
-
     def value(self, action: Tensor, parameters: Tensor) -> Tensor:
         """Return f(s, k, x), [batch], for [batch] actions and their own [batch, depth] parameters."""
-        network, taken = self._network, one_hot(action, self._count)
-        embedding, size = taken @ self._embeddings, (taken * network.sizes).sum(1, keepdim=True)
+        network = self._network
+        embedding, size = self.embedded(action)
         value = (self._query * embedding).sum(1)
         if not network.curves:
             return value
-        context = network.context(self._hidden, embedding)
-        orders = torch.arange(1, len(network.amplitudes) + 1) * (math.pi / 2)
+        context = network.context(self.hidden, embedding)
         for level, curve in enumerate(network.curves):
             coefficients = curve(context, parameters[:, :level])
-            best = self._position(_highest_point(coefficients.detach() @ network.on_grid))
-            gap = torch.cos(orders * (parameters[:, level, None] + 1)) - torch.cos(orders * (best + 1))
-            value = value + (coefficients * stored(network.amplitudes * gap * (size > level))).sum(1)
+            value = value + network.cosines.advantage(coefficients, parameters[:, level, None], size > level)
         return value
 
-    def parameters(self, action: Tensor, keep: Tensor, add: Tensor) -> Tensor:
-        """Choose [batch, depth] parameters in turn, each as keep · best + add, given those before it."""
-        network, chosen = self._network, add[:, :0]
-        if not network.curves:
-            return chosen
-        context = network.context(self._hidden, one_hot(action, self._count) @ self._embeddings)
-        for level, curve in enumerate(network.curves):
-            best = self._position(_vertex(curve(context, chosen) @ network.on_grid))
-            new = keep[:, level, None] * best + add[:, level, None]
-            chosen = torch.cat([chosen, new.clamp(-1, 1)], 1)
-        return chosen
-
-    def _position(self, index: Tensor) -> Tensor:
-        return index * (2 / (self._network.on_grid.shape[1] - 1)) - 1
+    def embedded(self, action: Tensor) -> tuple[Tensor, Tensor]:
+        """Return these actions' [batch, E] embeddings, and their [batch, 1] numbers of parameters."""
+        taken = one_hot(action, self._count)
+        return taken @ self._embeddings, (taken * self._network.sizes).sum(1, keepdim=True)
 
 
-def _scales(settings: CurveSettings) -> dict[str, object]:
-    orders = np.arange(1, settings.cosines + 1)
-    amplitudes = orders**-settings.smoothness
-    amplitudes *= 2 * settings.advantage_scale / np.linalg.norm(amplitudes)
-    angles = np.linspace(0, np.pi, 2 * settings.cosines)
-    return {
-        "query_scale": [1] + [settings.advantage_scale / math.sqrt(EMBEDDING)] * (EMBEDDING - 1),
-        "amplitudes": amplitudes,
-        "on_grid": amplitudes[:, None] * np.cos(orders[:, None] * angles),
-    }
+def _write_choice(
+    critics: Sequence[Critic], seen: Tensor, allowed: Tensor, plan: Plan, choice: Tensor
+) -> None:
+    choice.copy_(_choose(critics, seen, allowed if allowed.shape[1] else None, plan)[0])
 
 
-def _highest_point(heights: Tensor) -> Tensor:
-    """Return where each row is highest, as a [batch, 1] float. This compiles to faster code than `argmax`."""
-    is_top = heights == heights.amax(1, keepdim=True)
-    return (is_top * torch.arange(float(heights.shape[1]))).amax(1, keepdim=True)
-
-
-def _vertex(heights: Tensor) -> Tensor:
-    """Return the vertex of the parabola through each row's highest point and its neighbours."""
-    top, last = _highest_point(heights), heights.shape[1] - 1
-    # The cosines are mirrored at both ends.
-    left, middle, right = heights.gather(
-        1, torch.cat([abs(top - 1), top, last - abs(last - 1 - top)], 1).long()
-    ).T
-    return top + ((right - left) / (4 * middle - 2 * left - 2 * right).clamp(min=1e-12))[:, None]
+def _choose(
+    critics: Sequence[Critic], observation: Tensor, allowed: Tensor | None, plan: Plan
+) -> tuple[Tensor, list[Tensor]]:
+    """Choose the action, then each parameter given those before. Several critics also get their f for it."""
+    networks, several = [critic.network for critic in critics], len(critics) > 1
+    outputs, depth = [network(observation) for network in networks], len(networks[0].curves)
+    logits = [output.action_values() for output in outputs]
+    best = among(worth(critics, logits), allowed).argmax(1)
+    action = torch.where(plan.action == GREEDY, best, plan.action)
+    if several:
+        logits = [own.gather(1, action[:, None].long()) for own in logits]
+    chosen, contexts = observation[:, :0], []
+    for network, output in zip(networks, outputs, strict=True) if depth else ():
+        embedding, size = output.embedded(action)
+        contexts.append(network.context(output.hidden, embedding))
+    keep, add = (part.expand(len(part), depth) for part in plan[1:])
+    for level in range(depth):
+        heights = [
+            network.cosines.heights(network.curves[level](context, chosen))
+            for network, context in zip(networks, contexts, strict=True)
+        ]
+        options = continued(logits, heights)
+        new = (keep[:, level, None] * peak(worth(critics, options)) + add[:, level, None]).clamp(-1, 1)
+        chosen = torch.cat([chosen, new], 1)
+        if several:
+            reached = [own.gather(1, nearest_point(new, own)) for own in options]
+            logits = [torch.where(size > level, *pair) for pair in zip(reached, logits, strict=True)]
+    return torch.cat([action[:, None], chosen], 1), logits
