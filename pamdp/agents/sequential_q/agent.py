@@ -3,11 +3,10 @@
 It has no actor. docs/auto.md describes each part, credits it, and shows what it is worth.
 """
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from torch import Tensor, nn
 
 from pamdp.agents.base import Decision, of_parameters
 from pamdp.agents.deep import DeepAgent
-from pamdp.agents.sequential_q.critics import Critic
+from pamdp.agents.sequential_q.critics import Critic, Sheet
 from pamdp.agents.sequential_q.exploration import Exploration, LevelExploration, NoiseSettings
 from pamdp.agents.sequential_q.horizon import Horizon
 from pamdp.agents.sequential_q.levels import LevelNetwork
@@ -32,11 +31,14 @@ from pamdp.parts.gauges import Gauges
 from pamdp.parts.networks import tensor
 from pamdp.parts.normalising import ObservationScaler
 from pamdp.parts.optimiser import Report, TrainState, blend
-from pamdp.parts.replay import updates_between
+from pamdp.parts.replay import Batch, updates_between
 from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Natural, NonNegative, Positive, Rate, Share, setting
 
-RISK = dict(speed=10, start=4.0, lr=1, tau=1, flat=1, av=1)
+RISK_SPEED, RISK_START = 10, 2.0  # its advantages must be steep, and its logit starts at a risk of 2%
+BOLDNESS = 0.03  # the weight of risks while training, so that it keeps learning where the edge is
+NOTABLE_RISK = 0.1  # of the largest ordinary cost; a step that takes one counts as exploring
+TIMED_TAU = 3  # times tau, where episodes are timed and values must travel their whole length
 LEAST_RANGE = 1e-30  # of the targets, which may all be equal
 
 
@@ -99,17 +101,10 @@ class SequentialQ(DeepAgent):
         self.saved += ("horizon",) * bool(self.horizon)
         self.penalties = Penalties(self.replay, settings.penalty_ratio)
         if settings.penalty_ratio:
-            s = replace(
-                settings,
-                advantage_scale=RISK["speed"] * settings.advantage_scale,
-                learning_rate=RISK["lr"] * settings.learning_rate,
-                tau=RISK["tau"] * settings.tau,
-                flat_slope=RISK["flat"] * settings.flat_slope,
-                averaging=RISK["av"] * settings.averaging,
-            )
-            self.risk = self._new_learner(rng.spawn(1)[0], s, RISK["start"])
-            self.saved += ("penalties", "replay.least_reward", "other_learners")
-            self.policy_saved += ("replay.least_reward", "other_critics")
+            steep = replace(settings, advantage_scale=RISK_SPEED * settings.advantage_scale)
+            self.risk = self._new_learner(rng.spawn(1)[0], steep, RISK_START)
+            self.saved += ("penalties", "replay.limit", "other_learners")
+            self.policy_saved += ("replay.limit", "other_critics")
         names = ("critic_loss", "critic_value", "critic_gradient_norm", "lowest_target", "highest_target")
         self.gauges = Gauges(names + ("gamma",) * bool(self.horizon))
 
@@ -117,7 +112,8 @@ class SequentialQ(DeepAgent):
         self._allowed = np.ones((copies, problem.mask_size * problem.masked), np.bool_)
         self._choices = len(problem.choices.sizes) if problem.choices else 1
         self._choice = np.zeros((copies, self._choices + problem.most_parameters), np.float32)
-        self._shared = tuple(map(torch.from_numpy, (self._seen, self._allowed, self._choice)))
+        self._risks = np.zeros((copies, 1), np.float32)
+        self._sheet = Sheet(*map(torch.from_numpy, (self._seen, self._allowed, self._choice, self._risks)))
         self._ordinary_calls = self._bound(compiler)
 
     @classmethod
@@ -129,42 +125,33 @@ class SequentialQ(DeepAgent):
     @property
     def other_learners(self) -> list[Learner]:
         """The learner of penalties, once one has been met."""
-        return [self.risk] if self.replay.least_reward > -math.inf else []
+        return [self.risk] if self.replay.limit else []
 
     @property
     def other_critics(self) -> list[Any]:
         """What else the greedy policy then reads."""
-        return [(self.learner.bounds, Critic(own.average, own.bounds)) for own in self.other_learners]
+        return [(self.learner.bounds, own.average, own.bounds) for own in self.other_learners]
 
     @staticmethod
     def squash(logit: Tensor) -> Tensor:
         """Map the network's output to [-1, 1], which stands for the range of all targets so far."""
         return torch.tanh(logit)
 
-    def target(self, bounds: Tensor, reward: Tensor, discount: Tensor, next_logit: Tensor) -> Tensor:
-        """Return y = Σ γ^i · r_i + γ^n · Q′(s′, a′), mapped to [-1, 1] by bounds widened to hold it."""
-        target = reward + discount * _from_unit(self.squash(next_logit), bounds)
-        low, high = torch.minimum(bounds[0], target.min()), torch.maximum(bounds[1], target.max())
-        bounds.copy_(torch.stack([low, high]))
-        return (2 * target - low - high) / (high - low).clamp(min=LEAST_RANGE)
+    def targets(self, learners: Sequence[Learner], batch: Batch, taken: Choice) -> list[Tensor]:
+        """Return y = Σ γ^i · r_i + γ^n · Q′(s′, a′) for each learner's part of the rewards, in [-1, 1]."""
+        critics = [Critic(own.critic.target, own.bounds) for own in learners]
+        logits = self._network_class.greedy_logits(critics, batch.next_observation, taken.next_allowed)
+        return [
+            _to_unit(reward + batch.discount * _from_unit(self.squash(logit), own.bounds), own.bounds)
+            for own, reward, logit in zip(learners, (batch.reward, taken.penalty), logits, strict=False)
+        ]
 
     def update(self, learners: Sequence[Learner], rows: Tensor) -> Report:
-        """Move each learner toward its part of the rewards, plus its value of the next greedy action."""
         batch = self.replay.columns(rows)
-        taken, targets = (
-            self.replay.choice(batch),
-            [Critic(own.critic.target, own.bounds) for own in learners],
-        )
-        next_logits = self._network_class.greedy_logits(targets, batch.next_observation, taken.next_allowed)
-        reports = [
-            self.fit(
-                learner, batch.observation, taken, self.target(learner.bounds, reward, batch.discount, logit)
-            )
-            for learner, reward, logit in zip(
-                learners, (batch.reward, taken.penalty), next_logits, strict=False
-            )
-        ]
-        return reports[0]
+        taken = self.replay.choice(batch)
+        pairs = zip(learners, self.targets(learners, batch, taken), strict=True)
+        report, *_ = (self.fit(learner, batch.observation, taken, target) for learner, target in pairs)
+        return report
 
     def fit(self, learner: Learner, observation: Tensor, taken: Choice, target: Tensor) -> Report:
         """Take a step on the losses of values and of errors, then move the target network and the average."""
@@ -172,13 +159,12 @@ class SequentialQ(DeepAgent):
 
         def loss() -> tuple[Tensor, Report]:
             output = critic.network(observation, taken.allowed)
-            logit = output.value(taken.action, taken.parameters)
-            log_error, value = (
-                predicted_log_error(output.hidden, critic.network.error),
-                self.squash(logit.detach()),
-            )
-            error, usual_error = magnified_error(value, target, flat_slope), stored(log_error.detach().exp())
-            of_values = value_loss(logit, error, usual_error, error_floor)
+            terms, logits = output.terms(taken.action, taken.parameters)
+            log_error, values = predicted_log_error(output.hidden, critic.network.error), self.squash(logits)
+            errors = magnified_error(values, target, flat_slope)
+            usual_error = stored(log_error.detach().exp())
+            of_values = value_loss(terms, errors, usual_error, error_floor)
+            value, error = (part.view(-1, len(target))[0] for part in (values, errors))  # of the whole
             return of_values + error_loss(log_error, error, usual_error), {
                 "critic_loss": (value - target).square().mean(),
                 "critic_value": _from_unit(value.mean(), bounds),
@@ -205,18 +191,18 @@ class SequentialQ(DeepAgent):
 
     def learn(self, outcome: Outcome) -> None:
         replay, settings, before = self.replay, self.settings, self.replay.added
-        if horizon := self.horizon:
-            was_myopic = horizon.myopic
-            horizon.note(self.exploration.random, self._allowed, outcome)
-            horizon.apply()
-            self.gauges.record("gamma", replay.gamma)
-            if horizon.myopic > was_myopic:
-                self._forget_bounds()
-        replay.add_step(self._observation, self._allowed, self._choice, self.exploration.explores, outcome)
-        if settings.penalty_ratio and not self.other_learners:
-            replay.least_reward = self.penalties.least_ordinary(outcome.reward)
-            if self.other_learners and self.learner.bounds[0] < settings.penalty_ratio * replay.least_reward:
-                self._forget_bounds()
+        if self.horizon:
+            self._follow(self.horizon, outcome)
+        explored = self.exploration.explores
+        if replay.limit:
+            explored = explored | (self._risks[:, 0] > NOTABLE_RISK * replay.limit)
+        replay.add_step(self._observation, self._allowed, self._choice, explored, outcome)
+        if settings.penalty_ratio and not replay.limit:
+            replay.limit = self.penalties.limit(outcome.reward)
+            if replay.limit:
+                self._pace_targets()
+                if self.learner.bounds[0] < -settings.penalty_ratio * replay.limit:
+                    self._forget_bounds()
         if replay.added >= settings.initial_memory_threshold:
             for _ in range(updates_between(before, replay.added, settings.update_ratio)):
                 replay.sample(self.rng)
@@ -229,10 +215,10 @@ class SequentialQ(DeepAgent):
         self.scaler.standardise(observation, seen)
         critics = [Critic(own.average, own.bounds) for own in (self.learner, *self.other_learners)]
         with torch.inference_mode():
-            choice = torch.empty(rows, self._choice.shape[1])
             allowed = torch.empty(rows, 0) if mask is None else torch.tensor(mask)
-            plan = self.exploration.greedy(rows)
-            self._network_class.chooser(Compiler(), critics, torch.from_numpy(seen), allowed, plan, choice)()
+            choice, risk = torch.zeros(rows, self._choice.shape[1]), torch.empty(rows, 1)
+            sheet = Sheet(torch.from_numpy(seen), allowed, choice, risk)
+            self._network_class.chooser(Compiler(), critics, self.exploration.greedy(rows), sheet)()
         return self._decision(choice.numpy())
 
     def warning(self) -> str | None:
@@ -254,6 +240,21 @@ class SequentialQ(DeepAgent):
             tensor([settings.flat_slope, settings.error_floor, settings.averaging]),
         )
 
+    def _follow(self, horizon: Horizon, outcome: Outcome) -> None:
+        replay, settings, was_myopic, was_timed = self.replay, self.settings, horizon.myopic, horizon.timed
+        horizon.note(self.exploration.random, self._allowed, outcome)
+        replay.gamma, replay.n_step = horizon.gamma, int(min(horizon.longest_chain, settings.n_step))
+        self.gauges.record("gamma", replay.gamma)
+        if horizon.myopic and not was_myopic:
+            self._forget_bounds()
+        if horizon.timed != was_timed:
+            self._pace_targets()
+
+    def _pace_targets(self) -> None:
+        tau = self.settings.tau * (TIMED_TAU if self.horizon and self.horizon.timed else 1)
+        for learner in (self.learner, *self.other_learners):
+            learner.critic.rates[1] = min(tau, 1)
+
     def _forget_bounds(self) -> None:
         """The targets have shrunk, and a range that is far too wide would blur them."""
         for learner in (self.learner, *self.other_learners):
@@ -272,10 +273,11 @@ class SequentialQ(DeepAgent):
             return self._bound(Compiler())
 
     def _bound(self, compiler: Compiler) -> Calls:
-        learners, (seen, allowed, choice) = [self.learner, *self.other_learners], self._shared
-        critics = [Critic(own.critic.network, own.bounds) for own in learners]
+        learners = [self.learner, *self.other_learners]
+        weighted = zip(learners, (1.0, BOLDNESS), strict=False)
+        critics = [Critic(own.critic.network, own.bounds, torch.tensor(weight)) for own, weight in weighted]
         return Calls(
-            self._network_class.chooser(compiler, critics, seen, allowed, self.exploration.planned, choice),
+            self._network_class.chooser(compiler, critics, self.exploration.planned, self._sheet),
             self.gauges.bind(compiler, self.update, learners, self.replay.sampled),
         )
 
@@ -283,6 +285,13 @@ class SequentialQ(DeepAgent):
         if self.problem.choices:
             return choice[:, : self._choices].astype(np.int64), choice[:, self._choices :]
         return _laid_out(choice, self.problem.actions.offsets)
+
+
+def _to_unit(target: Tensor, bounds: Tensor) -> Tensor:
+    """Map targets to [-1, 1] by the bounds, which are first widened to hold them."""
+    low, high = torch.minimum(bounds[0], target.min()), torch.maximum(bounds[1], target.max())
+    bounds.copy_(torch.stack([low, high]))
+    return (2 * target - low - high) / (high - low).clamp(min=LEAST_RANGE)
 
 
 def _from_unit(value: Tensor, bounds: Tensor) -> Tensor:

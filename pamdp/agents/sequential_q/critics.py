@@ -1,6 +1,7 @@
 """Several Q-networks that each value a part of the reward, and choose together by their sum."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import torch
@@ -10,6 +11,24 @@ from torch import Tensor
 class Critic(NamedTuple):
     network: Any
     bounds: Tensor  # the values for which the ends of its tanh stand
+    weight: Tensor = torch.tensor(1.0)  # in the sum
+
+    def shortfall(self, logit: Tensor) -> Tensor:
+        """Return how far a value lies below the highest. Float32 keeps this where tanh would round to 1."""
+        return (self.bounds[1] - self.bounds[0]) * torch.sigmoid(-2 * logit)
+
+
+class Sheet(NamedTuple):
+    """What a chooser reads and writes."""
+
+    seen: Tensor
+    allowed: Tensor  # without columns, if the problem has no masks
+    choice: Tensor  # [batch, choices + depth]
+    risk: Tensor  # [batch, 1]: with several critics, the last one's shortfall for that choice
+
+    @property
+    def mask(self) -> Tensor | None:
+        return self.allowed if self.allowed.shape[1] else None
 
 
 class Plan(NamedTuple):
@@ -24,11 +43,8 @@ def worth(critics: Sequence[Critic], logits: Sequence[Tensor]) -> Tensor:
     """Return what ranks options as the sum of their values does, given each critic's logits for them."""
     if len(critics) == 1:
         return logits[0]
-    # Measured down from the highest value, which float32 does precisely where tanh would round to 1.
-    return -sum(  # type: ignore[return-value]
-        (bounds[1] - bounds[0]) * torch.sigmoid(-2 * logit)
-        for (_, bounds), logit in zip(critics, logits, strict=True)
-    )
+    pairs = zip(critics, logits, strict=True)
+    return -reduce(torch.add, [critic.weight * critic.shortfall(logit) for critic, logit in pairs])
 
 
 def continued(logits: Sequence[Tensor], heights: Sequence[Tensor]) -> list[Tensor]:

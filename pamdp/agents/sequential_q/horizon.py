@@ -13,7 +13,7 @@ from pamdp.problem import USUAL_GAMMA, Outcome, Problem
 
 USUAL_HORIZON = 100  # 1 / (1 − USUAL_GAMMA)
 EPISODES_AHEAD = 10  # so that a reward at an episode's end keeps nine tenths of its worth
-SHORTEST_CHAIN, CHAINS_AN_EPISODE = 3, 30
+SHORT_CHAIN = 3
 REVIEW_STEPS, TRIAL_STEPS = 1000, 2000  # random steps between tests, and the most in one
 MOST_COLUMNS = 5000  # beyond them, actions are taken to matter
 LEAST_EVENTS = 30  # a column that changes less often is too quiet to tell
@@ -21,12 +21,12 @@ DOUBT, CERTAINTY = 1e-3, 1e-12  # p-values
 
 
 class Horizon:
-    """Sets the replay's `gamma` and `n_step`."""
+    """Where a clock ends all episodes, haste gains nothing, so the discount can be slight."""
 
     saved = ("shortest", "longest", "myopic", "settled", "count", "places", "masks")
 
     def __init__(self, problem: Problem, replay: GreedyChains) -> None:
-        self._problem, self._replay, self._longest_chain = problem, replay, replay.n_step
+        self._problem, self._replay = problem, replay
         self.shortest = self.longest = 0  # of the episodes that have ended
         self.myopic = False  # whether actions seem to affect only their own reward
         self.settled = bool(problem.pictures) or problem.observation_size + problem.mask_size > MOST_COLUMNS
@@ -52,13 +52,19 @@ class Horizon:
             if self.count // REVIEW_STEPS > before // REVIEW_STEPS:
                 self._review()
 
-    def apply(self) -> None:
-        """Where a clock ends episodes, nothing is gained by haste, and chains add noise rather than news."""
-        replay, timed = self._replay, 0 < self.shortest == self.longest
-        ahead = EPISODES_AHEAD * self.shortest * (timed or self.shortest > USUAL_HORIZON)
-        replay.gamma = 0.0 if self.myopic else 1 - 1 / ahead if ahead > USUAL_HORIZON else USUAL_GAMMA
-        chain = max(SHORTEST_CHAIN, self.shortest // CHAINS_AN_EPISODE) if timed else self._longest_chain
-        replay.n_step = min(chain, self._longest_chain)
+    @property
+    def timed(self) -> bool:
+        return 0 < self.shortest == self.longest
+
+    @property
+    def gamma(self) -> float:
+        ahead = EPISODES_AHEAD * self.shortest * (self.timed or self.shortest > USUAL_HORIZON)
+        return 0.0 if self.myopic else 1 - 1 / ahead if ahead > USUAL_HORIZON else USUAL_GAMMA
+
+    @property
+    def longest_chain(self) -> float:
+        """In a short episode that nothing can end early, a long chain adds more noise than news."""
+        return SHORT_CHAIN if self.timed and self.shortest <= USUAL_HORIZON else math.inf
 
     def _review(self) -> None:
         problem, replay = self._problem, self._replay
@@ -73,13 +79,11 @@ class Horizon:
         moved = np.where((following - seen).std(0) < following.std(0), following - seen, following)
         effects = [moved, later, *([ended] if self.shortest < self.longest else [])]
         effects += [] if taken.next_allowed is None else [taken.next_allowed.numpy()]
-        if self.longest == 1:
-            self.myopic = True
-            return
         likeness = _likeness(problem, taken.action.numpy(), taken.parameters.numpy(), self.masks[known], seen)
         chance, events = dependence(likeness, np.column_stack(effects))
         # If rewards come only at the end, they may be owed to any earlier action.
-        self.myopic = bool(chance > DOUBT and events >= LEAST_EVENTS and batch.reward.numpy()[~ended].any())
+        paid_meanwhile = batch.reward.numpy()[~ended].any() or ended.all()
+        self.myopic = bool(chance > DOUBT and events >= LEAST_EVENTS and paid_meanwhile)
         self.settled = bool(chance < CERTAINTY)
 
 

@@ -9,18 +9,18 @@ Like entities share all weights. Inside, tensors are [levels or entities, batch,
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pamdp.agents.sequential_q.critics import Critic, Plan, continued, worth
+from pamdp.agents.sequential_q.critics import Critic, Plan, Sheet, continued, worth
 from pamdp.agents.sequential_q.curves import Cosines, highest_point, nearest_point, peak
 from pamdp.agents.sequential_q.network import CurveSettings, normalised
 from pamdp.compiling.compiler import Compiler
 from pamdp.limits import require_training_memory, weight_count
-from pamdp.parts.networks import MLP, Builder, Linear, among, parameter, tensor
+from pamdp.parts.networks import MLP, Builder, Linear, among, parameter
 from pamdp.problem import Choices
 
 LEAST_MESSAGE, MOST_MESSAGE = 16, 64  # between them it has room to count each value of a choice
@@ -54,6 +54,7 @@ class Stage(nn.Module):
             parameter(rng.normal(0, spread, (roles, *shape)))
             for spread, shape in ((0.5, (1, width)), (1, (said, message)))
         )
+        self.surprise = parameter(np.zeros((roles, 1, width)))
         self.gate, self.hidden = _dense(rng, width, message, 0.3), _dense(rng, width, width, 1.4)
         self.of_everyone, self.of_own = (
             parameter(rng.normal(0, spread * message**-0.5, (message, width))) for spread in (0.5, 1)
@@ -71,20 +72,22 @@ class Stage(nn.Module):
         """Its gate lets a large user weigh more, or a power count on its own channel only."""
         return (1 + self.gate(state.relu())) * self._by_role(said, self.messages, level)
 
-    def coefficients(self, state: Tensor, heard: Heard, level: Tensor | None = None) -> Tensor:
-        """The direct term is exact for a cost that grows with what others have taken."""
+    def coefficients(self, state: Tensor, heard: Heard, level: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Also return the hidden layer. The direct term is exact for costs that grow with what others took."""
         alone = level is None and self._one_each
         hearing = (heard.everyone * self._share) @ self.of_everyone if alone else self.hearing(heard)
         hidden = self.hidden((state + hearing + self._of_roles(self.roles, level)).relu()).relu()
-        return self._by_role(hidden, self.output, level) + self._by_role(heard.everyone, self.direct, level)
+        direct = self._by_role(heard.everyone, self.direct, level)
+        return self._by_role(hidden, self.output, level) + direct, hidden
 
-    def forward(self, state: Tensor, taken: Tensor, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Return the [batch] sum of the advantages of these [batch, C + P] decisions, and their messages."""
+    def forward(self, state: Tensor, taken: Tensor, allowed: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the advantages and surprises, [levels, batch], and the messages of [batch, C + P] decisions."""
         values, counts = taken.T[self.places, :, None], self.counts(taken)
         messages = self.message(state, self.said(values) * counts)
         before = messages.cumsum(0) - messages
-        coefficients = self.coefficients(state, Heard(before, before - before[self.first]))
-        return self.advantages(coefficients, values, counts, allowed).sum(0), messages
+        coefficients, hidden = self.coefficients(state, Heard(before, before - before[self.first]))
+        surprises = (hidden * self._of_roles(self.surprise, None)).sum(2)
+        return self.advantages(coefficients, values, counts, allowed), surprises, messages
 
     def _of_roles(self, weights: Tensor, level: Tensor | None) -> Tensor:
         return weights[0] if len(weights) == 1 else weights[_at(self.role, level)]
@@ -202,6 +205,7 @@ class LevelNetwork(nn.Module):
             self.describer, self.teller = _dense(rng, width, width), _dense(rng, width, message)
             self.of_later = parameter(rng.normal(0, 0.5 * message**-0.5, (message, width)))
         scale = settings.advantage_scale * SPEED / math.sqrt(levels)
+        _buffers(self, surprise_scale=np.float32(scale))
         self.stages = nn.ModuleList([ChoiceStage(rng, choices, width, message, scale)])
         if problem.parameter_size:
             self.stages.append(
@@ -216,30 +220,14 @@ class LevelNetwork(nn.Module):
 
     @staticmethod
     def chooser(
-        compiler: Compiler,
-        critics: Sequence[Critic],
-        seen: Tensor,
-        allowed: Tensor,
-        plan: Plan,
-        choice: Tensor,
+        compiler: Compiler, critics: Sequence[Critic], plan: Plan, sheet: Sheet
     ) -> Callable[[], object]:
-        """Return a call that writes all choices and parameters to `choice`, a level at a time."""
-        network, rows, level = critics[0].network, len(seen), torch.zeros(1, dtype=torch.int64)
-        (message, width), entities = network.stages[0].of_own.shape, 1 + len(network.columns)
-        progress = [
-            Progress(
-                torch.zeros(rows, 1),
-                torch.zeros(entities, rows, width),
-                [
-                    Heard(*(torch.zeros(size, rows, message) for size in (1, entities)))
-                    for _ in network.stages
-                ],
-            )
-            for _ in critics
-        ]
-        calls = [compiler.bind(_begin, critics, progress, level, seen, allowed)]
+        """Return a call that chooses a level at a time. One piece of code serves all levels of a stage."""
+        network, counter = critics[0].network, torch.zeros(1, dtype=torch.int64)
+        progress = [Progress.blank(network, len(sheet.seen)) for _ in critics]
+        calls = [compiler.bind(_begin, critics, progress, counter, sheet)]
         for number, stage in enumerate(network.stages):
-            step = compiler.bind(_stepper(number), critics, progress, level, allowed, plan, choice)
+            step = compiler.bind(_stepper(number), critics, progress, counter, plan, sheet)
             calls += [step] * len(stage.order)
         return lambda: [call() for call in calls]
 
@@ -272,19 +260,25 @@ class LevelOutput:
         later = (told.sum(0) - told.cumsum(0)) / len(own)
         return torch.cat([common, common + own + later @ network.of_later])
 
-    def value(self, action: Tensor, parameters: Tensor) -> Tensor:
-        """Return f(s, a), [batch], for [batch, C] choices and [batch, P] parameters."""
-        taken, states, (choices, *curves) = (
-            torch.cat([action, parameters], 1),
-            self.states(),
-            self._network.stages,
-        )
-        advantage, messages = choices(choices.of_entities(states), taken, self._allowed)
+    def terms(self, action: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """Return V and each level's term, and the estimate of f(s, a) by which each is judged: [1 + L, batch].
+
+        No V can foresee every detail, and a level would bend its advantages to make up for that. So it has a
+        free offset, its surprise, which only its own estimate and those of later levels include.
+        """
+        network, taken, states = self._network, torch.cat([action, parameters], 1), self.states()
+        choices, *curves = network.stages
+        *results, messages = choices(choices.of_entities(states), taken, self._allowed)
         for stage in curves:
             sums = messages.new_zeros(len(states), *messages.shape[1:]).index_add(0, choices.entity, messages)
             heard = Heard(messages.sum(0, keepdim=True), stage.of_entities(sums))
-            advantage = advantage + stage(stage.of_entities(states) + choices.hearing(heard), taken, None)[0]
-        return self.best + advantage
+            *more, _ = stage(stage.of_entities(states) + choices.hearing(heard), taken, None)
+            results = [torch.cat(pair) for pair in zip(results, more, strict=True)]
+        advantages, surprises = results
+        offsets = ((surprises - surprises.mean(1, keepdim=True)) * network.surprise_scale).cumsum(0)
+        whole = (self.best + advantages.sum(0))[None]
+        terms = torch.cat([self.best[None], advantages + offsets * (2 / len(offsets))])
+        return terms, torch.cat([whole, whole + offsets]).detach()
 
 
 class Progress(NamedTuple):
@@ -294,13 +288,17 @@ class Progress(NamedTuple):
     states: Tensor
     heard: list[Heard]  # from each stage
 
+    @classmethod
+    def blank(cls, network: LevelNetwork, rows: int) -> Self:
+        (message, width), entities = network.stages[0].of_own.shape, 1 + len(network.columns)
+        heard = [Heard(*(torch.zeros(size, rows, message) for size in (1, entities))) for _ in network.stages]
+        return cls(torch.zeros(rows, 1), torch.zeros(entities, rows, width), heard)
 
-def _begin(
-    critics: Sequence[Critic], progress: Sequence[Progress], level: Tensor, seen: Tensor, allowed: Tensor
-) -> None:
-    level.zero_()
-    for (network, _), (logit, states, heard) in zip(critics, progress, strict=True):
-        output = network(seen, allowed if allowed.shape[1] else None)
+
+def _begin(critics: Sequence[Critic], progress: Sequence[Progress], counter: Tensor, sheet: Sheet) -> None:
+    counter.zero_()
+    for critic, (logit, states, heard) in zip(critics, progress, strict=True):
+        output = critic.network(sheet.seen, sheet.mask)
         logit.copy_(output.best[:, None])
         states.copy_(output.states())
         for sums in heard:
@@ -310,27 +308,19 @@ def _begin(
 
 def _stepper(number: int) -> Callable[..., None]:
     def step(
-        critics: Sequence[Critic],
-        progress: Sequence[Progress],
-        counter: Tensor,
-        allowed: Tensor,
-        plan: Plan,
-        choice: Tensor,
+        critics: Sequence[Critic], progress: Sequence[Progress], counter: Tensor, plan: Plan, sheet: Sheet
     ) -> None:
         """Choose the level that `counter` has reached, which is in the stage of this number."""
-        stages, mask = [network.stages for network, _ in critics], allowed if allowed.shape[1] else None
+        stages = [critic.network.stages for critic in critics]
         lead, level = stages[0][number], counter - number * len(stages[0][0].order)
-        entity, counts, states, heights = lead.entity[level], lead.counts(choice, level), [], []
+        entity, counts, states, heights = lead.entity[level], lead.counts(sheet.choice, level), [], []
         for own, (_, all_states, all_heard) in zip(stages, progress, strict=True):
-            heard = [Heard(sums.everyone, sums.own[entity]) for sums in all_heard]
-            states.append(all_states[entity] + (own[0].hearing(heard[0]) if number else 0))
-            heights.append(
-                own[number].heights(
-                    own[number].coefficients(states[-1], heard[number], level)[0], mask, level
-                )
-            )
+            heard = [Heard(sums.everyone, sums.own[entity]) for sums in all_heard[: number + 1]]
+            states.append(all_states[entity] + own[0].hearing(heard[0]) if number else all_states[entity])
+            coefficients, _ = own[number].coefficients(states[-1], heard[number], level)
+            heights.append(own[number].heights(coefficients[0], sheet.mask, level))
         options = continued([own.logit for own in progress], heights)
-        value, index = lead.pick(worth(critics, options), mask, plan, level)
+        value, index = lead.pick(worth(critics, options), sheet.mask, plan, level)
         said = lead.said(value[None]) * counts
         for own, state, reached, (logit, _, heard) in zip(stages, states, options, progress, strict=True):
             message = own[number].message(state, said, level)
@@ -338,7 +328,9 @@ def _stepper(number: int) -> Callable[..., None]:
             heard[number].own.index_add_(0, entity, message)
             if len(critics) > 1:
                 logit.add_(((reached.gather(1, index) - logit)[None] * counts)[0])
-        choice.index_copy_(1, lead.places[level], value)
+        if len(critics) > 1:
+            sheet.risk.copy_(critics[-1].shortfall(progress[-1].logit))
+        sheet.choice.index_copy_(1, lead.places[level], value)
         counter.add_(1)
 
     return step

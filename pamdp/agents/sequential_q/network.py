@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pamdp.agents.sequential_q.critics import Critic, Plan, continued, worth
+from pamdp.agents.sequential_q.critics import Critic, Plan, Sheet, continued, worth
 from pamdp.agents.sequential_q.curves import Cosines, nearest_point, peak
 from pamdp.compiling.compiler import Compiler
 from pamdp.compiling.matmul import stored
@@ -67,22 +67,17 @@ class QNetwork(nn.Module):
 
     @staticmethod
     def chooser(
-        compiler: Compiler,
-        critics: Sequence[Critic],
-        seen: Tensor,
-        allowed: Tensor,
-        plan: Plan,
-        choice: Tensor,
+        compiler: Compiler, critics: Sequence[Critic], plan: Plan, sheet: Sheet
     ) -> Callable[[], object]:
-        """Return a call that writes each row's action and its own parameters to `choice`."""
-        return compiler.bind(_write_choice, critics, seen, allowed, plan, choice)
+        """Return a call that chooses each row's action and its own parameters."""
+        return compiler.bind(_write_choice, critics, plan, sheet)
 
     @staticmethod
     def greedy_logits(critics: Sequence[Critic], observation: Tensor, allowed: Tensor | None) -> list[Tensor]:
         """Return each critic's f, [batch], for the action that they choose together."""
         if len(critics) == 1:
             return [among(critics[0].network(observation).action_values(), allowed).amax(1)]
-        plan = Plan(torch.tensor(GREEDY), *torch.tensor([1.0, 0])[:, None, None].expand(2, 1, 1))
+        plan = Plan(torch.tensor(GREEDY), torch.ones(1, 1), torch.zeros(1, 1))
         return [logit[:, 0] for logit in _choose(critics, observation, allowed, plan)[1]]
 
 
@@ -160,16 +155,22 @@ class QOutput:
             value = value + network.cosines.advantage(coefficients, parameters[:, level, None], size > level)
         return value
 
+    def terms(self, action: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """Return what is trained, and the estimate of f by which that is judged. Here they are the same."""
+        value = self.value(action, parameters)
+        return value, value.detach()
+
     def embedded(self, action: Tensor) -> tuple[Tensor, Tensor]:
         """Return these actions' [batch, E] embeddings, and their [batch, 1] numbers of parameters."""
         taken = one_hot(action, self._count)
         return taken @ self._embeddings, (taken * self._network.sizes).sum(1, keepdim=True)
 
 
-def _write_choice(
-    critics: Sequence[Critic], seen: Tensor, allowed: Tensor, plan: Plan, choice: Tensor
-) -> None:
-    choice.copy_(_choose(critics, seen, allowed if allowed.shape[1] else None, plan)[0])
+def _write_choice(critics: Sequence[Critic], plan: Plan, sheet: Sheet) -> None:
+    choice, logits = _choose(critics, sheet.seen, sheet.mask, plan)
+    sheet.choice.copy_(choice)
+    if len(critics) > 1:
+        sheet.risk.copy_(critics[-1].shortfall(logits[-1]))
 
 
 def _choose(

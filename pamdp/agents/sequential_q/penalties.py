@@ -1,7 +1,5 @@
 """Telling penalties from ordinary rewards, so that each can be learnt at its own scale."""
 
-import math
-
 import numpy as np
 
 from pamdp.agents.sequential_q.replay import GreedyChains
@@ -19,8 +17,8 @@ class Penalties:
         self._replay, self._ratio = replay, ratio
         self.lowest, self.highest, self.reviewed = 0.0, 0.0, FIRST_REVIEW // 2
 
-    def least_ordinary(self, rewards: np.ndarray) -> float:
-        """Take in the step that the replay just did. Return the reward below which penalties lie, or −∞."""
+    def limit(self, rewards: np.ndarray) -> float:
+        """Take in the step that the replay just did. Return the cost beyond which penalties lie, or 0."""
         added, listed = self._replay.added, rewards.tolist()
         lowest, self.highest = min(listed), max(self.highest, *listed)
         is_due = added >= 2 * self.reviewed or (lowest < self.lowest and added >= FIRST_REVIEW)
@@ -31,5 +29,5 @@ class Penalties:
             if sizes.any():
                 limit = max(ORDINARY_SIZES * float(np.quantile(sizes[sizes > 0], 0.25)), self.highest)
                 if self.lowest < -self._ratio * limit:
-                    return -limit
-        return -math.inf
+                    return limit
+        return 0.0

@@ -35,7 +35,7 @@ class ChainSettings(Settings):
 
 
 class Choice(NamedTuple):
-    penalty: Tensor  # [batch], the part of the chain's rewards that lay below `least_reward`
+    penalty: Tensor  # [batch], the part of the chain's rewards that lay below −`limit`
     action: Tensor  # [batch], or with many choices [batch, C]
     parameters: Tensor  # [batch, depth], the action's own, then values that mean nothing
     allowed: Tensor | None  # bool [batch, K], only with masks and many choices
@@ -64,7 +64,8 @@ class GreedyChains(Transitions):
         self._follows, self._outcome_start = stored, stored + width - flags
         self.sampled_observations = (self._sampled[:, :size], self._sampled[:, size + width : REWARD])
         self.gamma = USUAL_GAMMA if settings.gamma is None else settings.gamma
-        self.n_step, self.least_reward, self._recent_share = settings.n_step, -np.inf, settings.recent_share
+        self.n_step, self._recent_share = settings.n_step, settings.recent_share
+        self.limit = 0.0  # the largest ordinary cost, once there are penalties
 
     def add_step(
         self,
@@ -84,7 +85,10 @@ class GreedyChains(Transitions):
 
     def sample(self, rng: np.random.Generator) -> None:
         added = self.added
-        window = min(max(int(self._recent_share * added), LEAST_WINDOW), added, len(self.rows))
+        share = (
+            1 if self.limit else self._recent_share
+        )  # penalties are mostly met early, and must not be forgotten
+        window = min(max(int(share * added), LEAST_WINDOW), added, len(self.rows))
         rng.random(out=self._draws)
         _gather_chains(
             self.rows,
@@ -94,7 +98,7 @@ class GreedyChains(Transitions):
             len(self.ages),
             self.n_step,
             self.gamma,
-            self.least_reward,
+            -self.limit or -np.inf,
             self._follows,
             self._outcome_start,
             self._gathered,
