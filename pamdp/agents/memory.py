@@ -13,6 +13,7 @@ from pamdp.problem import Choices, Mask, Outcome, Picture, Problem, plain_column
 
 RATES = np.array([[1], [0.25]], np.float32)  # how much of the newest value a trace takes in
 TRACES, SUMMARIES = len(RATES), 4  # the latter are the mean, first, lowest and highest observation
+KEPT, BLUR = 3, 0.15  # the last three do not fade, so in training they get noise of this spread
 HALF_AGE = 30  # the step at which the column for the episode's age is 0.5
 
 
@@ -34,10 +35,16 @@ class Memory:
         self.actions = np.zeros((copies, TRACES, problem.mask_size + problem.parameter_size), np.float32)
         self.ages = np.zeros((copies, 1), np.float32)
 
-    def rows(self) -> np.ndarray:
-        """Return what the agent observes. The added columns lie in [-1, 1] if the observations do."""
-        frames, *kept = (part.reshape(len(part), -1) for part in (self.frames, self.views, self.actions))
-        return np.hstack([frames.take(self._shown, 1), *kept, self.ages / (self.ages + HALF_AGE)])
+    def rows(self, rng: np.random.Generator | None = None) -> np.ndarray:
+        """Return what the agent observes. The added columns span about [-1, 1].
+
+        With `rng`, blur what does not fade. Or it would name the episode, whose luck a network could learn.
+        """
+        views = self.views.copy()
+        if rng:
+            views[:, -KEPT:] += BLUR * rng.standard_normal(views[:, -KEPT:].shape, np.float32)
+        frames, *added = (part.reshape(len(part), -1) for part in (self.frames, views, self.actions))
+        return np.hstack([frames.take(self._shown, 1), *added, self.ages / (self.ages + HALF_AGE)])
 
     def begin(self, observation: np.ndarray, starts: np.ndarray) -> None:
         """Wipe the copies whose episodes start with this observation."""
@@ -70,7 +77,7 @@ class Memory:
 class Remembering(Agent):
     """Stands between the loop and an agent, which meets a problem with more observations."""
 
-    saved = ("agent", "memory", "starts")
+    saved = ("agent", "memory", "starts", "rng")
 
     def __init__(self, problem: Problem, make_agent: Callable[[Problem], Agent]) -> None:
         self.agent = agent = make_agent(with_memory(problem))
@@ -83,14 +90,14 @@ class Remembering(Agent):
 
     def act(self, observation: np.ndarray, mask: Mask) -> Decision:
         self.memory.begin(observation, self.starts)
-        decision = self.agent.act(self.memory.rows(), mask)
+        decision = self.agent.act(self.memory.rows(self.rng), mask)
         self.memory.note(*decision)
         return decision
 
     def learn(self, outcome: Outcome) -> None:
         self.memory.see(outcome.next_observation)
         self.starts[:] = outcome.terminated | outcome.truncated
-        self.agent.learn(replace(outcome, next_observation=self.memory.rows()))
+        self.agent.learn(replace(outcome, next_observation=self.memory.rows(self.rng)))
 
     def greedy(self, observation: np.ndarray, mask: Mask, starts: np.ndarray) -> Decision:
         if len(observation) != len(self._greedy_memory.ages):

@@ -43,6 +43,13 @@ def test_a_row_by_hand_and_its_wiping():
     assert memory.rows()[0].tolist() == [0.5, 0, 0, *[0.5] * 4, *[0] * 9]
 
 
+def test_training_blurs_only_what_does_not_fade():
+    memory = Memory(problem_of(1), 2000)
+    spreads = memory.rows(np.random.default_rng(0)).std(0)
+    assert spreads == pytest.approx([0] * 4 + [0.15] * 3 + [0] * 9, abs=0.01)
+    assert not memory.rows().any()
+
+
 def test_a_picture_gains_its_previous_frame_as_channels():
     problem = problem_of(6, pictures=(Picture("camera", 1, (2, 2), (0, 1)),))
     row = after(problem, range(6), (0, [0, 0], range(10, 16))).rows()[0]
