@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Space, Tuple
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, OneOf, Tuple
 
 from pamdp.environments.masks import NAMES
 from pamdp.errors import InputError
@@ -123,7 +123,7 @@ def _blank(space: Any) -> Any:
     return getattr(space, "start", np.zeros(space.shape or (), np.int8))
 
 
-def _first_only(space: Space) -> Any:
+def _first_only(space: Any) -> Any:
     """Return the mask, in the form of `space.sample`, that leaves each choice only its first value."""
     if isinstance(space, Dict):
         return {key: _first_only(part) for key, part in space.items()}
