@@ -14,6 +14,10 @@ from pamdp_envs.spaces import Place, bounds, brief, children, label
 Radices = dict[Place, list[int]]  # how many values each element of a part has
 
 
+class SideBySide(Dict):
+    """The actions of several agents. No choice in one selects among the parts of another."""
+
+
 class Branch(NamedTuple):
     """An action for each value of the discrete parts among `reads`, with a copy of the Boxes among them."""
 
@@ -49,7 +53,7 @@ class Structure:
         options: Place
         if isinstance(space, OneOf):
             selector, options, count = (), (), len(space.spaces)
-        elif len(inner := children(space)) == 2:
+        elif len(inner := children(space)) == 2 and not isinstance(space, SideBySide):
             key, other = sorted(inner, key=lambda key: isinstance(inner[key], Tuple))
             choice, beside = inner[key], inner[other]
             if not (isinstance(choice, Discrete) and isinstance(beside, Tuple) and choice.n == len(beside)):
@@ -66,7 +70,7 @@ class Structure:
     def branches(self) -> list[Branch]:
         """If the space is evidently one parameterised action, return a branch for each of its kinds."""
         space, boxes = self.space, list(self.boxes)
-        if isinstance(space, OneOf):
+        if isinstance(space, OneOf | SideBySide):
             return self.selection()
         if len(boxes) <= 1 or set(self.radices) <= {1}:
             return []

@@ -12,7 +12,7 @@ from pamdp_envs.actions import MOST_ACTIONS, ActionLayout, Repeated, check_actio
 from pamdp_envs.masks import Choice, MaskReader
 from pamdp_envs.packing import Packer, box_packer, lowest, packer
 from pamdp_envs.spaces import Place, brief, label
-from pamdp_envs.structure import Branch, Radices, Structure, combinations, joined
+from pamdp_envs.structure import Branch, Radices, SideBySide, Structure, combinations, joined
 
 MOST_PARAMETERS = 1_000_000  # of all actions together
 
@@ -149,7 +149,8 @@ def _sharing(structure: Structure, has_switches: bool) -> list[Branch]:
     """Every action reads every Box, unless one choice might own some of them."""
     boxes, radices = structure.boxes, structure.radices
     has_bits = any(isinstance(part, MultiBinary) for part in structure.parts.values())
-    if len(boxes) <= 1 or len(radices) != 1 or radices == [1] or has_switches or has_bits:
+    is_team = isinstance(structure.space, SideBySide)
+    if len(boxes) <= 1 or len(radices) != 1 or radices == [1] or has_switches or has_bits or is_team:
         return [Branch({}, list(structure.parts))]
     check_action_count(count := radices[0])
     labels = [label(place) for place in boxes]

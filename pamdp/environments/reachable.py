@@ -18,7 +18,7 @@ from pamdp.errors import is_library
 
 MOST_OBJECTS, LONGEST_COLLECTION = 50_000, 2_000  # beyond these lies data
 # Of common libraries, only these hold anything of an environment's. The others lead all over the program.
-HOLDERS = {"builtins", "collections", "functools", "gym", "gymnasium", "scipy", "types"}
+HOLDERS = {"builtins", "collections", "functools", "gym", "gymnasium", "pettingzoo", "scipy", "types"}
 _ENDS = frozenset({bool, bytes, float, int, str, type(None), ModuleType, FrameType, TracebackType})
 GYMNASIUMS = (gymnasium.Env, gymnasium.Space)
 _LIVE = (Thread, Queue, SimpleQueue, Executor, Popen, BaseProcess, socket)

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, On
 from pamdp.environments.masks import NAMES
 from pamdp.errors import InputError
 from pamdp_envs.spaces import brief
+from pamdp_envs.structure import SideBySide
 
 ByAgent = Mapping[Any, Any]
 
@@ -19,7 +20,7 @@ class Roster(Dict):
 
     def __init__(self, env: Any) -> None:
         agents = env.possible_agents
-        self.actions = Dict([(agent, env.action_space(agent)) for agent in agents])
+        self.actions = SideBySide([(agent, env.action_space(agent)) for agent in agents])
         seen = (Tuple((MultiBinary(1), _unmasked(env.observation_space(agent)))) for agent in agents)
         super().__init__(list(zip(agents, seen, strict=True)))
         self._absent = {agent: _blank(space) for agent, space in self.items()}

@@ -30,13 +30,14 @@ class HandSetSettings(Settings):
         inputs, outputs = problem.observation_size, problem.parameter_size
         if not self.initialise_params:
             return np.zeros((inputs, outputs)), np.zeros(outputs)
+        inputs -= problem.remembered
         rows = self.hand_set_weights or [[0.0] * inputs] * outputs
         if len(self.hand_set_bias) != outputs or [len(row) for row in rows] != [inputs] * outputs:
             raise InputError(
                 f"This task needs {outputs} values in hand_set_bias, and in hand_set_weights either "
                 f"nothing or {outputs} rows of {inputs}."
             )
-        weights = np.array(rows).T
+        weights = np.pad(np.array(rows).T, [(0, problem.remembered), (0, 0)])
         centre, radius = centre_and_radius(problem.observation_low, problem.observation_high)
         weights, bias = weights * radius[:, None], self.hand_set_bias + centre @ weights
         if scaled:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pamdp.agents.base import Decision
 from pamdp.environments.masks import NAMES
+from pamdp.environments.team import Roster
 from pamdp.limits import only_acting
 from pamdp.policies.setup import Setup
 from pamdp.problem import Mask
@@ -31,7 +32,13 @@ class Policy:
         self._starts = np.ones(1, np.bool_)
 
     def __call__(self, observation: Any, mask: Any = None) -> Any:
-        """`mask` is as the environment gives it. One that is part of the observation is read from there."""
+        """`mask` is as the environment gives it. One that is part of the observation is read from there.
+
+        For a PettingZoo environment, give the live agents' observations, and its infos if they hold masks.
+        """
+        if isinstance(team := self._scaling.observations.space, Roster):
+            actions = self.given(*team.joined(observation, mask or {}))
+            return {agent: actions[agent] for agent in observation}
         return self.given(observation, {NAMES[0]: mask})
 
     def given(self, observation: Any, info: Mapping[str, Any]) -> Any:

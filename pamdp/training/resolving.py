@@ -13,6 +13,7 @@ from typing import Any
 from pamdp import __version__, presets
 from pamdp.agents.base import Agent
 from pamdp.agents.lookup import auto_learner, find_agent, registered_ancestor
+from pamdp.agents.memory import with_memory
 from pamdp.environments.lookup import EnvLike, find_task
 from pamdp.environments.scaling import Scaling
 from pamdp.environments.trial import examine
@@ -89,7 +90,8 @@ def resolve(
     if task.vector_size and "num_envs" in known:
         values["num_envs"] = task.vector_size
     resolved = agent_class.settings_class.of(values | settings)
-    resolved.require_effective(settings, agent_class.unused_settings(scaling.problem))
+    met = with_memory(scaling.problem) if env_settings.memory else scaling.problem
+    resolved.require_effective(settings, agent_class.unused_settings(met))
     # The presets for our tasks rest on the papers' scaling.
     if env_settings.measure_units and not (task.entry.family or resolved.in_task_units()):
         scaling = Scaling.of(findings, None, measured=True, reach=agent_class.reach)

@@ -13,6 +13,7 @@ from team_envs import Shifts
 import pamdp
 from pamdp.environments.team import Team
 from pamdp.errors import InputError
+from pamdp_envs.translation import ActionTranslator
 
 
 def presence(observation):
@@ -68,6 +69,29 @@ def test_a_team_resumes_and_evaluates_exactly(env, tmp_path):
     assert results(whole.path, 0) == results(halves.path, 0)
     assert pamdp.evaluate(whole)["return"][0] == pytest.approx(whole.scores["return"][0])
     assert whole.scores["length"][0] == 4
+
+
+@pytest.mark.parametrize("masks", ["info", "observation"])
+def test_a_policy_speaks_pettingzoo(masks, tmp_path):
+    env = Shifts(masks)
+    policy = pamdp.train(
+        "sequential-q", env, steps=20, out=tmp_path, **BRIEF, **tiny("sequential-q")
+    ).policy()
+    observations, infos = env.reset(seed=0)
+    while env.agents:
+        actions = policy({agent: observations[agent] for agent in env.agents}, infos)
+        assert all(actions[agent] in env.action_space(agent) for agent in env.agents)
+        observations, *_, infos = env.step(actions)  # it refuses any that is forbidden or for the absent
+    with pytest.raises(InputError, match="dict with keys among"):
+        policy({"stranger": 0})
+
+
+@pytest.mark.parametrize("other", [Tuple((Box(0, 1), Box(0, 1))), Tuple((Discrete(3), Box(0, 1)))])
+def test_no_agent_selects_among_the_parts_of_another(other):
+    env = Shifts(None)
+    env.possible_agents, env.action_space = ["a", "b"], {"a": Discrete(2), "b": other}.get
+    sizes = ActionTranslator(Team(env).action_space).layout.sizes
+    assert sizes == ((1,) * 6 if isinstance(other[0], Discrete) else (2, 2))
 
 
 def test_like_agents_are_like_entities(tmp_path):
