@@ -10,9 +10,11 @@ from toy_envs import Cliff, Ridge
 
 import pamdp
 from pamdp.agents.sequential_q.agent import SequentialQ
-from pamdp.agents.sequential_q.exploration import GREEDY, Exploration, NoiseSettings
-from pamdp.agents.sequential_q.network import CurveSettings, QNetwork
+from pamdp.agents.sequential_q.critics import Critic, Plan, Sheet
+from pamdp.agents.sequential_q.exploration import Exploration, NoiseSettings
+from pamdp.agents.sequential_q.network import GREEDY, CurveSettings, QNetwork
 from pamdp.agents.sequential_q.replay import ChainSettings, GreedyChains
+from pamdp.compiling.compiler import Compiler
 from pamdp.compiling.fingerprint import fingerprint
 from pamdp.compiling.flattening import flattened
 from pamdp.parts.networks import Builder
@@ -53,7 +55,10 @@ def test_the_chosen_parameter_lies_between_grid_points():
     network.context.shift[0, 0] = 1
     # With c = cos θ, the curve 1.2 c - cos 2θ is 1 + 1.2 c - 2 c², whose peak is at c = 0.3.
     network.curves[0].weight[0, :2] = torch.tensor([1.2, -1])
-    best = network(torch.zeros(1, 1)).parameters(torch.zeros(1), torch.ones(1, 1), torch.zeros(1, 1)).item()
+    sheet = Sheet(torch.zeros(1, 1), torch.zeros(1, 0), torch.zeros(1, 2))
+    plan = Plan(torch.zeros(1), torch.ones(1, 1), torch.zeros(1, 1))
+    QNetwork.chooser(Compiler(), [Critic(network, torch.zeros(2))], plan, sheet)()
+    best = sheet.choice[0, 1].item()
     assert best == pytest.approx(2 * np.arccos(0.3) / np.pi - 1, abs=0.01)  # the grid's step is 0.13
 
 
@@ -72,10 +77,12 @@ def test_a_target_stops_at_exploration_an_ending_and_its_length(capacity):
             np.array([[True, step % 2], [True, True]], bool),
         )
         choice = np.float32([[step % 2, step / 10], [0, 0]])
-        replay.add_step(np.float32([[step], [-1]]), choice, np.array([step == 2, False]), outcome)
+        replay.add_step(
+            np.float32([[step], [-1]]), outcome.next_mask, choice, np.array([step == 2, False]), outcome
+        )
     replay.sample(np.random.default_rng(0))
     batch = replay.columns(replay.sampled)
-    action, parameters, allowed = replay.choice(batch)
+    action, parameters, _, allowed = replay.choice(batch)
     last_steps, found = {0: 1, 1: 1, 2: 4, 3: 5, 4: 5, 5: 5, 6: 7, 7: 7, 8: 8}, set()
     for row in np.flatnonzero(batch.observation[:, 0] >= 0):
         first = int(batch.observation[row])
@@ -103,7 +110,7 @@ def test_exploration_has_its_stated_chance_and_obeys_the_mask(age, steps, chance
     copies = 20_000
     exploration = Exploration(problem(1, 1, 1, masked=True), NoiseSettings(num_envs=copies))
     mask = np.tile([True, False, True], (copies, 1))
-    exploration.plan(np.random.default_rng(0), steps, np.full(copies, age), mask)
+    exploration.plan(np.random.default_rng(0), steps, np.full(copies, age), mask, False)
     assert exploration.explores.mean() == pytest.approx(1 - (1 - chance) * 0.96, abs=0.01)
     assert set(exploration.action) == {GREEDY, 0, 2}
     calm = ~exploration.explores
@@ -114,7 +121,7 @@ def test_exploration_has_its_stated_chance_and_obeys_the_mask(age, steps, chance
 @pytest.mark.parametrize(("count", "chance"), [(256, 0.02), (1024, 0.08), (4096, 0.1)])
 def test_many_actions_are_tried_more_often(count, chance):
     exploration = Exploration(problem(*[1] * count), NoiseSettings(num_envs=10_000))
-    exploration.plan(np.random.default_rng(0), 10**9, np.zeros(10_000, int), None)
+    exploration.plan(np.random.default_rng(0), 10**9, np.zeros(10_000, int), None, False)
     assert (exploration.action != GREEDY).mean() == pytest.approx(chance, abs=0.008)
 
 
@@ -160,7 +167,7 @@ def test_a_target_ignores_forbidden_actions():
         batch.reward[:], batch.discount[:] = 0.5, 1
         batch.action[:, -envs.mask.shape[1] :] = 1
         batch.action[:, -envs.mask.shape[1]] = allowed
-        agent._update()
+        agent._calls().updates[0]()
         assert agent.learner.bounds.tolist() == [-1, highest]
 
 

@@ -11,7 +11,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits, layer_norm, re
 from pamdp.agents.sequential_q.losses import error_loss
 
 SETTINGS = {"layers": (12, 10), "cosines": 5, "smoothness": 0.7, "advantage_scale": 0.3, "batch_size": 24}
-SETTINGS |= {"num_envs": 4, "initial_memory_threshold": 10**6, "learning_rate": 0.01, "tau": 0.3}
+SETTINGS |= {
+    "num_envs": 4,
+    "initial_memory_threshold": 10**6,
+    "learning_rate": 0.01,
+    "tau": 0.3,
+    "gamma": 0.99,
+}
 
 
 class Reference:
@@ -103,8 +109,9 @@ def test_updates_follow_the_equations(env, settings):
     for _ in range(6):
         replay.sample(agent.rng)
         batch = replay.columns(replay.sampled)
-        norm = reference.update(batch, *replay.choice(batch))
-        agent._update()
+        action, parameters, _, allowed = replay.choice(batch)
+        norm = reference.update(batch, action, parameters, allowed)
+        agent._calls().updates[0]()
         gauges = dict(zip(agent.gauges.headings, agent.gauges.take(), strict=True))
         assert gauges["critic_gradient_norm_mean"] == pytest.approx(norm, rel=1e-3)
     assert bounds.tolist() == pytest.approx([reference.low, reference.high], rel=1e-4)

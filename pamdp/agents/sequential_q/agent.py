@@ -22,7 +22,7 @@ from pamdp.agents.sequential_q.levels import LevelNetwork
 from pamdp.agents.sequential_q.losses import error_loss, magnified_error, predicted_log_error, value_loss
 from pamdp.agents.sequential_q.network import CurveSettings, QNetwork
 from pamdp.agents.sequential_q.penalties import Penalties
-from pamdp.agents.sequential_q.replay import USUAL_BATCH, ChainSettings, Choice, GreedyChains
+from pamdp.agents.sequential_q.replay import USUAL_BATCH, ChainSettings, GreedyChains
 from pamdp.compiling.compiler import CompileError, Compiler, notice_eager
 from pamdp.compiling.kernels import kernel
 from pamdp.compiling.matmul import stored
@@ -37,7 +37,6 @@ from pamdp.settings import Natural, NonNegative, Positive, Rate, Share, setting
 
 RISK_SPEED, RISK_START = 10, 2.0  # its advantages must be steep, and its logit starts at a risk of 2%
 BOLDNESS = 0.03  # the weight of risks while training, so that it keeps learning where the edge is
-NOTABLE_RISK = 0.1  # of the largest ordinary cost; a step that takes one counts as exploring
 TIMED_TAU = 3  # times tau, where episodes are timed and values must travel their whole length
 LEAST_RANGE = 1e-30  # of the targets, which may all be equal
 
@@ -76,7 +75,7 @@ class Learner(NamedTuple):
 
 class Calls(NamedTuple):
     choose: Callable[[], object]
-    update: Callable[[], object]
+    updates: list[Callable[[], object]]  # one for each learner
 
 
 class SequentialQ(DeepAgent):
@@ -112,8 +111,7 @@ class SequentialQ(DeepAgent):
         self._allowed = np.ones((copies, problem.mask_size * problem.masked), np.bool_)
         self._choices = len(problem.choices.sizes) if problem.choices else 1
         self._choice = np.zeros((copies, self._choices + problem.most_parameters), np.float32)
-        self._risks = np.zeros((copies, 1), np.float32)
-        self._sheet = Sheet(*map(torch.from_numpy, (self._seen, self._allowed, self._choice, self._risks)))
+        self._sheet = Sheet(*map(torch.from_numpy, (self._seen, self._allowed, self._choice)))
         self._ordinary_calls = self._bound(compiler)
 
     @classmethod
@@ -137,28 +135,27 @@ class SequentialQ(DeepAgent):
         """Map the network's output to [-1, 1], which stands for the range of all targets so far."""
         return torch.tanh(logit)
 
-    def targets(self, learners: Sequence[Learner], batch: Batch, taken: Choice) -> list[Tensor]:
-        """Return y = Σ γ^i · r_i + γ^n · Q′(s′, a′) for each learner's part of the rewards, in [-1, 1]."""
-        critics = [Critic(own.critic.target, own.bounds) for own in learners]
-        logits = self._network_class.greedy_logits(critics, batch.next_observation, taken.next_allowed)
-        return [
-            _to_unit(reward + batch.discount * _from_unit(self.squash(logit), own.bounds), own.bounds)
-            for own, reward, logit in zip(learners, (batch.reward, taken.penalty), logits, strict=False)
-        ]
+    def target(self, learners: Sequence[Learner], part: int, batch: Batch, allowed: Tensor | None) -> Tensor:
+        """Return y = Σ γ^i · r_i + γ^n · Q′(s′, a′), mapped to [-1, 1] by bounds widened to hold it.
 
-    def update(self, learners: Sequence[Learner], rows: Tensor) -> Report:
+        The rewards and Q′ are those of one learner, and a′ is what all would choose together.
+        """
+        critics, bounds = [Critic(own.critic.target, own.bounds) for own in learners], learners[part].bounds
+        logit = self._network_class.greedy_logits(critics, batch.next_observation, allowed)[part]
+        target = batch.td_target(_from_unit(self.squash(logit), bounds))
+        low, high = torch.minimum(bounds[0], target.min()), torch.maximum(bounds[1], target.max())
+        bounds.copy_(torch.stack([low, high]))
+        return (2 * target - low - high) / (high - low).clamp(min=LEAST_RANGE)
+
+    def update(self, learners: Sequence[Learner], rows: Tensor, part: int = 0) -> Report:
+        """Take a step on the losses of values and of errors, then move the target network and the average."""
+        critic, average, bounds, (flat_slope, error_floor, averaging) = learners[part]
         batch = self.replay.columns(rows)
         taken = self.replay.choice(batch)
-        pairs = zip(learners, self.targets(learners, batch, taken), strict=True)
-        report, *_ = (self.fit(learner, batch.observation, taken, target) for learner, target in pairs)
-        return report
-
-    def fit(self, learner: Learner, observation: Tensor, taken: Choice, target: Tensor) -> Report:
-        """Take a step on the losses of values and of errors, then move the target network and the average."""
-        critic, average, bounds, (flat_slope, error_floor, averaging) = learner
+        target = self.target(learners, part, batch, taken.next_allowed)
 
         def loss() -> tuple[Tensor, Report]:
-            output = critic.network(observation, taken.allowed)
+            output = critic.network(batch.observation, taken.allowed)
             terms, logits = output.terms(taken.action, taken.parameters)
             log_error, values = predicted_log_error(output.hidden, critic.network.error), self.squash(logits)
             errors = magnified_error(values, target, flat_slope)
@@ -193,10 +190,7 @@ class SequentialQ(DeepAgent):
         replay, settings, before = self.replay, self.settings, self.replay.added
         if self.horizon:
             self._follow(self.horizon, outcome)
-        explored = self.exploration.explores
-        if replay.limit:
-            explored = explored | (self._risks[:, 0] > NOTABLE_RISK * replay.limit)
-        replay.add_step(self._observation, self._allowed, self._choice, explored, outcome)
+        replay.add_step(self._observation, self._allowed, self._choice, self.exploration.explores, outcome)
         if settings.penalty_ratio and not replay.limit:
             replay.limit = self.penalties.limit(outcome.reward)
             if replay.limit:
@@ -205,10 +199,11 @@ class SequentialQ(DeepAgent):
                     self._forget_bounds()
         if replay.added >= settings.initial_memory_threshold:
             for _ in range(updates_between(before, replay.added, settings.update_ratio)):
-                replay.sample(self.rng)
-                for observations in replay.sampled_observations:
-                    self.scaler.standardise(observations, observations)
-                self._calls().update()
+                for part, update in enumerate(self._calls().updates):
+                    replay.sample(self.rng, penalties=part > 0)
+                    for observations in replay.sampled_observations:
+                        self.scaler.standardise(observations, observations)
+                    update()
 
     def greedy(self, observation: np.ndarray, mask: Mask, starts: np.ndarray) -> Decision:
         seen, rows = np.empty_like(observation), len(observation)
@@ -216,8 +211,8 @@ class SequentialQ(DeepAgent):
         critics = [Critic(own.average, own.bounds) for own in (self.learner, *self.other_learners)]
         with torch.inference_mode():
             allowed = torch.empty(rows, 0) if mask is None else torch.tensor(mask)
-            choice, risk = torch.zeros(rows, self._choice.shape[1]), torch.empty(rows, 1)
-            sheet = Sheet(torch.from_numpy(seen), allowed, choice, risk)
+            choice = torch.zeros(rows, self._choice.shape[1])
+            sheet = Sheet(torch.from_numpy(seen), allowed, choice)
             self._network_class.chooser(Compiler(), critics, self.exploration.greedy(rows), sheet)()
         return self._decision(choice.numpy())
 
@@ -276,22 +271,19 @@ class SequentialQ(DeepAgent):
         learners = [self.learner, *self.other_learners]
         weighted = zip(learners, (1.0, BOLDNESS), strict=False)
         critics = [Critic(own.critic.network, own.bounds, torch.tensor(weight)) for own, weight in weighted]
-        return Calls(
-            self._network_class.chooser(compiler, critics, self.exploration.planned, self._sheet),
-            self.gauges.bind(compiler, self.update, learners, self.replay.sampled),
-        )
+        choose = self._network_class.chooser(compiler, critics, self.exploration.planned, self._sheet)
+        updates = [self.gauges.bind(compiler, self.update, learners, self.replay.sampled)]
+        if self.other_learners:
+            updates.append(compiler.bind(self._update_risk, learners, self.replay.sampled))
+        return Calls(choose, updates)
+
+    def _update_risk(self, learners: Sequence[Learner], rows: Tensor) -> None:
+        self.update(learners, rows, 1)
 
     def _decision(self, choice: np.ndarray) -> Decision:
         if self.problem.choices:
             return choice[:, : self._choices].astype(np.int64), choice[:, self._choices :]
         return _laid_out(choice, self.problem.actions.offsets)
-
-
-def _to_unit(target: Tensor, bounds: Tensor) -> Tensor:
-    """Map targets to [-1, 1] by the bounds, which are first widened to hold them."""
-    low, high = torch.minimum(bounds[0], target.min()), torch.maximum(bounds[1], target.max())
-    bounds.copy_(torch.stack([low, high]))
-    return (2 * target - low - high) / (high - low).clamp(min=LEAST_RANGE)
 
 
 def _from_unit(value: Tensor, bounds: Tensor) -> Tensor:

@@ -24,7 +24,6 @@ class Sheet(NamedTuple):
     seen: Tensor
     allowed: Tensor  # without columns, if the problem has no masks
     choice: Tensor  # [batch, choices + depth]
-    risk: Tensor  # [batch, 1]: with several critics, the last one's shortfall for that choice
 
     @property
     def mask(self) -> Tensor | None:

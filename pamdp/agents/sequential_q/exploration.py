@@ -52,7 +52,7 @@ class Exploration:
         return Plan(torch.full((rows,), GREEDY), *_unchanged(rows, self.keep.shape[1]))
 
     def plan(self, rng: np.random.Generator, steps: int, ages: np.ndarray, mask: Mask, myopic: bool) -> None:
-        """`ages` are the steps that each copy has taken in its episode. A `myopic` agent has no chains to keep."""
+        """`ages` are the steps that each copy has taken in its episode. If `myopic`, every step explores."""
         settings = self._settings
         rng.random(out=self._uniform)
         rng.standard_normal(out=self._normal)

@@ -9,7 +9,7 @@ Like entities share all weights. Inside, tensors are [levels or entities, batch,
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
@@ -73,7 +73,7 @@ class Stage(nn.Module):
         return (1 + self.gate(state.relu())) * self._by_role(said, self.messages, level)
 
     def coefficients(self, state: Tensor, heard: Heard, level: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Also return the hidden layer. The direct term is exact for costs that grow with what others took."""
+        """Also return the hidden layer. The direct term suits costs that grow with what others took."""
         alone = level is None and self._one_each
         hearing = (heard.everyone * self._share) @ self.of_everyone if alone else self.hearing(heard)
         hidden = self.hidden((state + hearing + self._of_roles(self.roles, level)).relu()).relu()
@@ -81,7 +81,7 @@ class Stage(nn.Module):
         return self._by_role(hidden, self.output, level) + direct, hidden
 
     def forward(self, state: Tensor, taken: Tensor, allowed: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the advantages and surprises, [levels, batch], and the messages of [batch, C + P] decisions."""
+        """Return the [levels, batch] advantages and surprises of whole decisions, and their messages."""
         values, counts = taken.T[self.places, :, None], self.counts(taken)
         messages = self.message(state, self.said(values) * counts)
         before = messages.cumsum(0) - messages
@@ -178,7 +178,7 @@ class LevelNetwork(nn.Module):
     def __init__(self, builder: Builder, settings: CurveSettings, batch_size: int) -> None:
         super().__init__()
         problem, rng, (encoder, features) = builder.problem, builder.rng, builder.encoder()
-        assert (choices := problem.choices)
+        choices = cast(Choices, problem.choices)
         flags, levels, terms = (
             problem.mask_size * problem.masked,
             len(choices.entity),
@@ -261,7 +261,7 @@ class LevelOutput:
         return torch.cat([common, common + own + later @ network.of_later])
 
     def terms(self, action: Tensor, parameters: Tensor) -> tuple[Tensor, Tensor]:
-        """Return V and each level's term, and the estimate of f(s, a) by which each is judged: [1 + L, batch].
+        """Return V and each level's term, and the estimate of f(s, a) that judges each: [1 + L, batch].
 
         No V can foresee every detail, and a level would bend its advantages to make up for that. So it has a
         free offset, its surprise, which only its own estimate and those of later levels include.
@@ -328,8 +328,6 @@ def _stepper(number: int) -> Callable[..., None]:
             heard[number].own.index_add_(0, entity, message)
             if len(critics) > 1:
                 logit.add_(((reached.gather(1, index) - logit)[None] * counts)[0])
-        if len(critics) > 1:
-            sheet.risk.copy_(critics[-1].shortfall(progress[-1].logit))
         sheet.choice.index_copy_(1, lead.places[level], value)
         counter.add_(1)
 

@@ -167,10 +167,7 @@ class QOutput:
 
 
 def _write_choice(critics: Sequence[Critic], plan: Plan, sheet: Sheet) -> None:
-    choice, logits = _choose(critics, sheet.seen, sheet.mask, plan)
-    sheet.choice.copy_(choice)
-    if len(critics) > 1:
-        sheet.risk.copy_(critics[-1].shortfall(logits[-1]))
+    sheet.choice.copy_(_choose(critics, sheet.seen, sheet.mask, plan)[0])
 
 
 def _choose(

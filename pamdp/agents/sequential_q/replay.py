@@ -14,7 +14,7 @@ from pamdp.problem import USUAL_GAMMA, Outcome, Problem
 from pamdp.settings import Count, Natural, Rate, Settings, ShareOrNone, setting
 
 USUAL_CAPACITY, USUAL_BYTES = 500_000, 10**9
-USUAL_BATCH, LEAST_BATCH, BATCH_LEVELS = 128, 16, 3200
+USUAL_BATCH, LEAST_BATCH, BATCH_LEVELS = 128, 16, 2560
 LEAST_WINDOW = 20_000
 LATER_STEPS = 32
 
@@ -35,7 +35,6 @@ class ChainSettings(Settings):
 
 
 class Choice(NamedTuple):
-    penalty: Tensor  # [batch], the part of the chain's rewards that lay below −`limit`
     action: Tensor  # [batch], or with many choices [batch, C]
     parameters: Tensor  # [batch, depth], the action's own, then values that mean nothing
     allowed: Tensor | None  # bool [batch, K], only with masks and many choices
@@ -43,7 +42,7 @@ class Choice(NamedTuple):
 
 
 class GreedyChains(Transitions):
-    """A row's action part is a `Choice`. Until it is sampled, `penalty` says if it follows on from the last."""
+    """A row's action part is whether it follows on from its copy's last row, then the fields of `Choice`."""
 
     saved = (*Transitions.saved, "ages")  # the steps that each copy has taken in its episode
 
@@ -83,11 +82,12 @@ class GreedyChains(Transitions):
         self.add(observation, self._taken, outcome, 1.0, 1.0)
         self.ages[:] = np.where(outcome.terminated | outcome.truncated, 0, self.ages + 1)
 
-    def sample(self, rng: np.random.Generator) -> None:
-        added = self.added
-        share = (
-            1 if self.limit else self._recent_share
-        )  # penalties are mostly met early, and must not be forgotten
+    def sample(self, rng: np.random.Generator, penalties: bool = False) -> None:
+        """Draw chains of ordinary rewards, or else single steps with what they cost beyond `limit`.
+
+        A chain would blame a safe step for a later mistake. Most penalties come early, so none is too old.
+        """
+        added, share = self.added, 1 if penalties else self._recent_share
         window = min(max(int(share * added), LEAST_WINDOW), added, len(self.rows))
         rng.random(out=self._draws)
         _gather_chains(
@@ -96,9 +96,10 @@ class GreedyChains(Transitions):
             window,
             self._draws,
             len(self.ages),
-            self.n_step,
+            1 if penalties else self.n_step,
             self.gamma,
             -self.limit or -np.inf,
+            penalties,
             self._follows,
             self._outcome_start,
             self._gathered,
@@ -119,10 +120,8 @@ class GreedyChains(Transitions):
         return batch, np.column_stack([rewards[:, 0], rewards.sum(1)])
 
     def choice(self, batch: Batch) -> Choice:
-        penalty, action, parameters, *masks = batch.action.split(self._parts, 1)
-        return Choice(
-            penalty[:, 0], action if self._many else action[:, 0], parameters, *map(allowed_by, masks)
-        )
+        _, action, parameters, *masks = batch.action.split(self._parts, 1)
+        return Choice(action if self._many else action[:, 0], parameters, *map(allowed_by, masks))
 
 
 @kernel
@@ -135,6 +134,7 @@ def _gather_chains(
     longest: int,
     gamma: float,
     least_reward: float,
+    penalties: bool,
     follows: int,
     outcome_start: int,
     batch: np.ndarray,
@@ -143,12 +143,11 @@ def _gather_chains(
     for index in range(len(draws)):
         place = added - window + int(draws[index] * window)
         first = last = rows[place % len(rows)]
-        reward, penalty, discount = np.float32(0), np.float32(0), np.float32(1)
+        reward, discount = np.float32(0), np.float32(1)
         for _ in range(longest):
             last = rows[place % len(rows)]
             ordinary = max(last[REWARD], np.float32(least_reward))
-            reward += discount * ordinary
-            penalty += discount * (last[REWARD] - ordinary)
+            reward += discount * (last[REWARD] - ordinary if penalties else ordinary)
             discount *= np.float32(gamma if last[DISCOUNT] else 0)
             place += copies
             if place >= added or not discount or not rows[place % len(rows), follows]:
@@ -158,4 +157,4 @@ def _gather_chains(
             row[column] = first[column]
         for column in range(outcome_start, len(row)):
             row[column] = last[column]
-        row[follows], row[REWARD], row[DISCOUNT] = penalty, reward, discount
+        row[REWARD], row[DISCOUNT] = reward, discount
