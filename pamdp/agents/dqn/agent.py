@@ -33,7 +33,7 @@ REPLAYS = {"uniform": Trajectories, "prioritised": Prioritised, "stratified": St
 
 
 @dataclass(frozen=True, kw_only=True)
-@defaults(batch_size=64, initial_memory_threshold=1000, update_ratio=0.25)
+@defaults(batch_size=64, initial_memory_threshold=1000, update_ratio=0.25, n_step=5)
 class DQNSettings(PrioritySettings, EpsilonSettings, GridSettings):
     layers: Sizes = setting((64, 64), "The hidden layers. On pictures, convolutions come before them.")
     convolutions: Literal["compact", "mnih"] = setting(
@@ -44,11 +44,11 @@ class DQNSettings(PrioritySettings, EpsilonSettings, GridSettings):
     learning_rate: NonNegative = setting(1e-3, "Adam's rate.")
     adam_epsilon: Positive = setting(1e-8, "The term that Adam adds to the gradient's spread.")
     clip_grad: NonNegative = setting(10.0, "The largest gradient norm; 0 is no limit.")
-    clip_error: NonNegative = setting(1.0, "The TD error at which the loss turns linear; 0 is never.")
+    clip_error: NonNegative = setting(0.0, "The TD error at which the loss turns linear; 0 is never.")
     double: bool = setting(True, "The network picks the next action, and its target values it.")
-    target_update_steps: Count = setting(500, "Steps between copies of the network to its target.")
+    target_update_steps: Count = setting(100, "Steps between copies of the network to its target.")
     update_every: Count = setting(1, "Steps that save up their updates, which then run together.")
-    epsilon_decay_steps: Natural = setting(20_000, "Steps over which ε falls, linearly.")
+    epsilon_decay_steps: Natural = setting(10_000, "Steps over which ε falls, linearly.")
     replay: Literal["uniform", "prioritised", "stratified"] = setting(
         "uniform", "Draw transitions alike, by TD error, or each pair of observation and action alike."
     )
