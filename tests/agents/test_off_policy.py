@@ -97,6 +97,15 @@ def test_epsilon_falls_by_episode():
     )
 
 
+@pytest.mark.parametrize(("limit", "epsilon"), [(0, 0.91), (50, 0.0), (100, 0.5), (10_000, 0.91)])
+def test_epsilon_falls_by_steps_where_that_is_sooner(limit, epsilon):
+    falling = {"epsilon_decay_episodes": 100, "epsilon_decay_steps": limit, "epsilon_final": 0}
+    agent, envs = make_agent("p-dqn", COUNTER, **falling, **IDLE)
+    play(agent, envs, 50)  # to the end of the tenth episode
+    reported = dict(zip(agent.gauges.headings, agent.gauges.take(), strict=True))
+    assert reported["epsilon_min"] == pytest.approx(epsilon)
+
+
 def test_random_actions_have_uniform_parameters_without_noise():
     agent, envs = make_agent("mp-dqn", "goal", epsilon_final=1, **IDLE)
     play(agent, envs, 3000)

@@ -49,6 +49,7 @@ class OffPolicySettings(ReplaySettings, ExplorationSettings):
         "step", "When to update. An episode of T steps earns ⌊ratio · (T − 1)⌋ updates."
     )
     scale_actions = True  # a setting only in `ParameterSettings`
+    epsilon_decay_steps = 0  # and this only in `PDQNSettings`
 
     def train_state(self, network: nn.Module, learning_rate: float, tau: float) -> TrainState:
         return TrainState.of(network, learning_rate, tau, self.clip_grad, (self.adam_beta1, self.adam_beta2))
@@ -161,7 +162,7 @@ class OffPolicyAgent(DeepAgent):
         settings, rng = self.settings, self.rng
         self._observation[:] = observation
         warming_up = self.is_warming_up()
-        exploring = warming_up or rng.random() < settings.epsilon(self.episodes)
+        exploring = warming_up or rng.random() < settings.epsilon(self.decayed_episodes())
         noisy = settings.use_ornstein_noise and not warming_up
         if exploring and not noisy:
             self._parameters[:] = self.low + (self.high - self.low) * rng.random(len(self.low))
@@ -170,11 +171,16 @@ class OffPolicyAgent(DeepAgent):
         if exploring:
             rng.random(dtype=np.float32, out=self._scores)
         if noisy:
-            self.add_noise(settings.sigma(self.episodes), mask)
+            self.add_noise(settings.sigma(self.decayed_episodes()), mask)
         if mask is not None:
             self._mask[:] = mask
         self._action[0] = self._choice[0, 0] = best_allowed(self._scores, mask)[0]
         return self._action, self._scaled(self._parameters)
+
+    def decayed_episodes(self) -> int:
+        """Return how far exploration has fallen, in episodes. A long one may count as several."""
+        episodes, steps = self.settings.epsilon_decay_episodes, self.settings.epsilon_decay_steps
+        return max(self.episodes, self.replay.added * episodes // steps) if steps else self.episodes
 
     def is_warming_up(self) -> bool:
         return self.replay.added < self.settings.random_steps
@@ -193,7 +199,7 @@ class OffPolicyAgent(DeepAgent):
         if outcome.ended:
             if settings.monte_carlo_weight:
                 self.replay.mix_returns(self.episode_length, settings.gamma, settings.monte_carlo_weight)
-            self.gauges.record("epsilon", settings.epsilon(self.episodes))
+            self.gauges.record("epsilon", settings.epsilon(self.decayed_episodes()))
             self.episodes, self.episode_length = self.episodes + 1, 0
         for _ in range(updates):
             self.draw_batch()

@@ -18,17 +18,22 @@ from pamdp.errors import InputError
 from pamdp.parts.networks import Builder, allowed_by, best_value
 from pamdp.parts.optimiser import Report
 from pamdp.parts.replay import Batch
-from pamdp.settings import Natural, NonNegative, Rate, setting
+from pamdp.settings import Natural, NonNegative, Rate, defaults, setting
 
 
 @dataclass(frozen=True, kw_only=True)
+@defaults(learning_rate_critic=3e-4)
 class PDQNSettings(ActorObjectiveSettings, ParameterSettings):
     learning_rate_actor_param: NonNegative = setting(
         1e-4, "Adam's rate for the network that gives parameters."
     )
     tau_actor_param: Rate = setting(0.01, "How far that network's target follows it each update.")
     twin_critics: bool = setting(False, "Train two Q-networks, and bootstrap from the lower of their maxima.")
+    epsilon_decay_steps: Natural = setting(
+        10_000, "Steps by which ε and the noise have fallen, however long the episodes; 0 is no limit."
+    )
 
+    formerly: ClassVar = {"epsilon_decay_steps": 0}
     misleading: ClassVar = {
         f"{name}_actor": f"the original scripts mean the Q-network. Set {name}_critic or {name}_actor_param"
         for name in ("learning_rate", "tau")
