@@ -130,7 +130,7 @@ def test_it_learns_from_images(env, tmp_path):
 
 @pytest.mark.parametrize("replay", REPLAYS)
 def test_values_reach_the_discounted_returns_of_allowed_actions(replay):
-    options = {"gamma": 0.5, "update_ratio": 1, "target_update_steps": 20, "learning_rate": 0.01, "n_step": 1}
+    options = {"gamma": 0.5, "update_ratio": 1, "target_update_steps": 20, "learning_rate": 0.01}
     agent, envs = make_agent("dqn", "MaskedCorridor-v0", replay=replay, **SMALL | options)
     network, cells = agent.learner.critic.network, torch.eye(4)[:3]
     network.layers[-1].bias[2] = 3  # a bait, which no update corrects in the cells where it is forbidden

@@ -5,7 +5,7 @@ It uses Adam where the paper has RMSProp, and leaves rewards unclipped.
 
 import math
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -46,12 +46,15 @@ class DQNSettings(PrioritySettings, EpsilonSettings, GridSettings):
     clip_grad: NonNegative = setting(10.0, "The largest gradient norm; 0 is no limit.")
     clip_error: NonNegative = setting(0.0, "The TD error at which the loss turns linear; 0 is never.")
     double: bool = setting(True, "The network picks the next action, and its target values it.")
+    greedy_returns: bool = setting(True, "A return stops before a random action (Watkins 1989).")
     target_update_steps: Count = setting(100, "Steps between copies of the network to its target.")
     update_every: Count = setting(1, "Steps that save up their updates, which then run together.")
     epsilon_decay_steps: Natural = setting(10_000, "Steps over which ε falls, linearly.")
     replay: Literal["uniform", "prioritised", "stratified"] = setting(
         "uniform", "Draw transitions alike, by TD error, or each pair of observation and action alike."
     )
+
+    formerly: ClassVar = {"greedy_returns": False}
 
     def unused(self) -> dict[str, str]:
         return super().unused() | (
@@ -159,6 +162,8 @@ class DiscreteDQN(DeepAgent):
         self._observation[:] = observation
         if self.rng.random() < self.settings.epsilon(self.replay.added):
             self.rng.random(dtype=np.float32, out=self._values)
+            if self.settings.greedy_returns:
+                self.replay.cut_returns()
         else:
             self._decide()
         action = best_allowed(self._values, mask)

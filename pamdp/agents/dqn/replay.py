@@ -82,6 +82,10 @@ class Trajectories:
         if outcome.ended:
             self.end_episode(bootstraps=not outcome.terminated[0])
 
+    def cut_returns(self) -> None:
+        """Keep the coming step out of the returns of those before it."""
+        self.episode_length = 0
+
     def end_episode(self, bootstraps: bool) -> None:
         """The next episode overwrites this one's last observation, unless a target needs it."""
         self.position += bootstraps and self.episode_length > 0
