@@ -13,6 +13,7 @@ from torch import Tensor
 from pamdp.agents.base import Decision, of_parameters
 from pamdp.agents.deep import DeepAgent
 from pamdp.agents.on_policy.networks import PolicyNetworks, PolicySettings
+from pamdp.agents.on_policy.options import choices_of
 from pamdp.agents.on_policy.rollout import Rollout
 from pamdp.compiling.compiler import Compiler
 from pamdp.errors import InputError
@@ -101,29 +102,35 @@ class OnPolicyAgent(DeepAgent):
         super().__init__(problem, settings, rng, compiler)
         self.num_envs = copies = settings.num_envs
         self.gauges = Gauges(self.reported)
-        self.observation_scaler = ObservationScaler(problem.observation_size)
+        self.observation_scaler = ObservationScaler(problem.observation_size, problem.pictures)
         self.reward_scaler = RewardScaler(copies, settings.gamma)
         builder = self.builder(settings.activation, settings.initialisation)
         self.networks = PolicyNetworks(builder, settings, max(settings.batch_shape[0], copies))
         self.train_states = self._train_states()
 
         # What the policy is shown and what it chooses: tensors for the networks, and arrays that alias them.
-        self.shown, chosen = self._blank(copies), torch.zeros(copies, problem.parameter_size + 4)
+        choices = len(choices_of(problem).sizes)
+        self.shown, chosen = self._blank(copies), torch.zeros(copies, choices + problem.parameter_size + 3)
         self._observation, self._mask, self._starts, self._lstm_state = self._parts(self.shown)
-        action = torch.zeros(copies, dtype=torch.int64)
+        action = torch.zeros(copies, choices, dtype=torch.int64)
         parameters, next_state = (
             torch.zeros(copies, problem.parameter_size),
             torch.zeros(self._lstm_state.shape),
         )
-        self._decision, self._next_state = (action.numpy(), parameters.numpy()), next_state.numpy()
-        draws = torch.ones(copies, problem.actions.count), torch.zeros_like(parameters)
+        self._decision, self._next_state = self._as_arrays(action, parameters), next_state.numpy()
+        draws = torch.ones(copies, problem.mask_size), torch.zeros_like(parameters)
         self._exponential, self._normal = (values.numpy() for values in draws)
         self._greedy_shown = self._blank(0)
 
         results = (chosen, action, parameters, next_state)
         self._decide = compiler.bind(self._write_decision, results, self.shown, draws, self.networks)
         self.rollout = Rollout(
-            settings.rollout_steps, self.shown.numpy(), chosen.numpy(), *settings.batch_shape
+            settings.rollout_steps,
+            self.shown.numpy(),
+            chosen.numpy(),
+            *settings.batch_shape,
+            choices,
+            problem.pictures,
         )
         self._bind_updates()
 
@@ -141,7 +148,7 @@ class OnPolicyAgent(DeepAgent):
         self._show(observation, self._observation)
         if mask is not None:
             self._mask[:] = mask
-        if self.problem.actions.count > 1:
+        if self.problem.mask_size > 1:
             self.rng.standard_exponential(dtype=np.float32, out=self._exponential)
         if self._normal.size:
             self.rng.standard_normal(dtype=np.float32, out=self._normal)
@@ -204,7 +211,7 @@ class OnPolicyAgent(DeepAgent):
         allowed[:], starting[:, 0] = True if mask is None else mask, starts
         policy, _, following = self.networks(self._greedy_shown)
         lstm_state[:] = following.numpy()
-        return policy.log_chances.argmax(1).numpy(), policy.mean.numpy()
+        return self._as_arrays(*policy.likeliest())
 
     def warning(self) -> str | None:
         return None if self.train_states[0].steps else "its first rollout was not complete"
@@ -238,6 +245,9 @@ class OnPolicyAgent(DeepAgent):
             update_critic = bind(self.update_critic, rows, self.train_states[-1])
             self._updates.append((settings.extra_critic_epochs, update_critic))
 
+    def _as_arrays(self, action: Tensor, parameters: Tensor) -> Decision:
+        return (action if self.problem.choices else action[:, 0]).numpy(), parameters.numpy()
+
     def _blank(self, copies: int) -> Tensor:
         return torch.zeros(copies, sum(self.networks.shown_widths))
 
@@ -260,6 +270,6 @@ class OnPolicyAgent(DeepAgent):
         policy, value, lstm_state = networks(shown)
         action, parameters = policy.sample(*draws)
         log_probabilities = policy.log_probabilities(action, parameters)
-        chosen = torch.cat([action[:, None].float(), parameters, log_probabilities, value[:, None]], 1)
+        chosen = torch.cat([action.float(), parameters, log_probabilities, value[:, None]], 1)
         for result, values in zip(results, (chosen, action, parameters, lstm_state), strict=True):
             result.copy_(values)

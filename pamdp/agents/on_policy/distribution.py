@@ -1,6 +1,7 @@
-"""A distribution over hybrid actions: a categorical choice, and a diagonal Gaussian over its parameters.
+"""A distribution over hybrid actions: categorical choices, and a diagonal Gaussian over their parameters.
 
-With one action it is a plain Gaussian, and with no parameters a plain categorical.
+Given the state, the choices are independent. With one action it is a plain Gaussian, and with one choice and
+no parameters a plain categorical.
 """
 
 import math
@@ -9,7 +10,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
-from pamdp.parts.networks import one_hot
+from pamdp.agents.on_policy.options import Options
 
 LEAST_STD, MOST_STD = 1e-6, 1e3  # a narrower Gaussian would be lost in the rounding of its mean
 RULED_OUT = -1e9  # its chance is exactly 0, and unlike -inf it can be multiplied by that
@@ -20,30 +21,36 @@ class Hybrid(NamedTuple):
     log_chances: Tensor  # [batch, K]
     mean: Tensor  # [batch, P]
     log_std: Tensor  # [P]
-    owner: Tensor  # [P], the action that each parameter belongs to
+    options: Options
 
     @classmethod
-    def of(cls, logits: Tensor, mean: Tensor, log_std: Tensor, owner: Tensor, allowed: Tensor | None) -> Self:
+    def of(
+        cls, logits: Tensor, mean: Tensor, log_std: Tensor, options: Options, allowed: Tensor | None
+    ) -> Self:
         if allowed is not None:
             logits = logits.masked_fill(~allowed, RULED_OUT)
-        return cls(logits.log_softmax(1), mean, log_std.clamp(math.log(LEAST_STD), math.log(MOST_STD)), owner)
+        log_std = log_std.clamp(math.log(LEAST_STD), math.log(MOST_STD))
+        return cls(options.log_softmax(logits), mean, log_std, options)
+
+    def likeliest(self) -> tuple[Tensor, Tensor]:
+        return self.options.best(self.log_chances), self.mean
 
     def sample(self, exponential: Tensor, normal: Tensor) -> tuple[Tensor, Tensor]:
-        """Turn standard draws into actions [batch], by the Gumbel trick, and unclipped parameters."""
+        """Turn standard draws into actions [batch, C], by the Gumbel trick, and unclipped parameters."""
         gumbel = -exponential.clamp(min=1e-30).log()
-        return (self.log_chances + gumbel).argmax(1), self.mean + self.log_std.exp() * normal
+        return self.options.best(self.log_chances + gumbel), self.mean + self.log_std.exp() * normal
 
     def log_probabilities(self, action: Tensor, parameters: Tensor) -> Tensor:
         """Return log π(k) and log π(x_k | k) as [batch, 2]. Other actions' parameters do not count."""
-        chosen = one_hot(action, self.log_chances.shape[1])
+        chosen = self.options.taken(action).float()
         deviation = (parameters - self.mean) * (-self.log_std).exp()
         densities = -deviation.square() / 2 - self.log_std - HALF_LOG_TAU
         return torch.stack([(self.log_chances * chosen).sum(1), self._own_sum(densities, action)], 1)
 
     def entropy(self, action: Tensor) -> Tensor:
-        """Return the entropy of the choice plus that of these actions' parameters, [batch]."""
+        """Return the entropy of the choices plus that of these actions' parameters, [batch]."""
         of_choice = -(self.log_chances.exp() * self.log_chances).sum(1)
         return of_choice + self._own_sum(self.log_std + HALF_LOG_TAU + 0.5, action)
 
     def _own_sum(self, values: Tensor, action: Tensor) -> Tensor:
-        return torch.where(action[:, None] == self.owner, values, 0).sum(1)
+        return torch.where(self.options.read(action), values, 0).sum(1)

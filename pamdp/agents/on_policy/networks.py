@@ -9,8 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from pamdp.agents.on_policy.distribution import Hybrid
+from pamdp.agents.on_policy.entities import WIDTH, EntityOutputs, entities_and_roles
+from pamdp.agents.on_policy.options import Options, choices_of
 from pamdp.limits import require_training_memory, weight_count
-from pamdp.parts.networks import MLP, Activation, Builder, parameter
+from pamdp.parts.networks import MLP, Activation, Builder, parameter, tensor
 from pamdp.settings import Settings, Sizes, setting
 
 POLICY_GAIN = 0.01  # so that the first policy is nearly uniform and centred
@@ -56,12 +58,20 @@ class LSTM(nn.Module):
 
 
 class Network(nn.Module):
-    """An encoder and hidden layers, perhaps an LSTM, and a linear output for each of `gains`."""
+    """An encoder and hidden layers, perhaps an LSTM, and linear outputs, which like entities may share."""
 
     def __init__(
-        self, builder: Builder, settings: PolicySettings, encoder: nn.Module, features: int, gains: Tensor
+        self,
+        builder: Builder,
+        settings: PolicySettings,
+        encoder: nn.Module,
+        features: int,
+        outputs: np.ndarray,
     ) -> None:
+        """`outputs` are places among the K logits, the P means and the value."""
         super().__init__()
+        choices = choices_of(builder.problem)
+        gains = tensor(np.where(outputs < choices.sizes.sum() + len(choices.chooser), POLICY_GAIN, 1))
         sizes, lstm_size = (features, *settings.layers), settings.lstm_size
         lstm = LSTM(builder.rng, sizes[-1], lstm_size) if lstm_size else None
         inputs, orthogonal = lstm_size or sizes[-1], settings.initialisation == "orthogonal"
@@ -69,12 +79,17 @@ class Network(nn.Module):
         if orthogonal:
             output.get_parameter("weight").mul_(gains / math.sqrt(inputs))
         self.body, self.lstm, self.output = MLP(encoder, builder.hidden(sizes)), lstm, output
+        self.entities = None
+        if choices.columns.size:
+            described = entities_and_roles(choices)[outputs]
+            self.entities = EntityOutputs(builder, choices.columns, inputs, described)
 
     def forward(self, observation: Tensor, starts: Tensor, lstm_state: Tensor) -> tuple[Tensor, Tensor]:
         features = self.body(observation)
         if self.lstm:
             features, lstm_state = self.lstm(features, starts, lstm_state)
-        return self.output(features), lstm_state
+        outputs = self.output(features)
+        return self.entities(observation, features, outputs) if self.entities else outputs, lstm_state
 
 
 class PolicyNetworks(nn.Module):
@@ -83,19 +98,21 @@ class PolicyNetworks(nn.Module):
     def __init__(self, builder: Builder, settings: PolicySettings, batch_size: int) -> None:
         super().__init__()
         self._problem = problem = builder.problem
-        self._squash_mean, self._owner = settings.squash_mean, torch.tensor(problem.actions.owner)
-        count, size = problem.actions.count, problem.parameter_size
+        choices = choices_of(problem)
+        self._squash_mean, self._options = settings.squash_mean, Options(choices)
+        count, size = problem.mask_size, problem.parameter_size
         actors = [count, size] if settings.separate_actors else [count + size]
         outputs = [count + size + 1] if settings.shared_network else [*actors, 1]
         encoders = [builder.encoder() for _ in outputs]
         lstm_size = settings.lstm_size
         sizes = (encoders[0][1], *settings.layers, *[4 * lstm_size] * (lstm_size > 0), count + size)
-        require_training_memory(2 * (weight_count(sizes) + 4 * lstm_size**2), 2 * batch_size * sum(sizes))
+        activations = sum(sizes) + 2 * WIDTH * len(choices.columns)
+        require_training_memory(2 * (weight_count(sizes) + 4 * lstm_size**2), 2 * batch_size * activations)
 
-        gains = torch.tensor([POLICY_GAIN] * (count + size) + [1]).split(outputs)
+        places = np.split(np.arange(sum(outputs)), np.cumsum(outputs[:-1], dtype=int))
         self.spread = nn.ParameterDict({"log_std": parameter(np.full(size, math.log(settings.initial_std)))})
         self.networks = nn.ModuleList(
-            Network(builder, settings, *encoder, own) for encoder, own in zip(encoders, gains, strict=True)
+            Network(builder, settings, *encoder, own) for encoder, own in zip(encoders, places, strict=True)
         )
 
         # What a policy is shown: the observation, the mask, whether an episode starts, and the LSTMs' state.
@@ -116,11 +133,15 @@ class PolicyNetworks(nn.Module):
         observation, mask, starts, states = self._inputs(shown, length)
         results = [net(observation, starts, state) for net, state in zip(self.networks, states, strict=True)]
         outputs, next_state = (torch.cat(parts, 1) for parts in zip(*results, strict=True))
-        logits, mean, value = outputs.split([self._problem.actions.count, len(self._owner), 1], 1)
+        logits, mean, value = outputs.split([self._problem.mask_size, self._problem.parameter_size, 1], 1)
         if self._squash_mean:
             mean = mean.tanh()
         allowed = mask > 0 if self._problem.masked else None
-        return Hybrid.of(logits, mean, self.spread["log_std"], self._owner, allowed), value[:, 0], next_state
+        return (
+            Hybrid.of(logits, mean, self.spread["log_std"], self._options, allowed),
+            value[:, 0],
+            next_state,
+        )
 
     def value(self, shown: Tensor, length: int) -> Tensor:
         observation, _, starts, states = self._inputs(shown, length)

@@ -88,10 +88,11 @@ class HPPO(PPOLearner):
 
     settings_class = HPPOSettings
     settings: HPPOSettings
+    many_choices = True
 
     @classmethod
     def unused_settings(cls, problem: Problem) -> dict[str, str]:
-        hybrid = problem.actions.count > 1 and problem.parameter_size
+        hybrid = problem.mask_size > 1 and problem.parameter_size
         apart = () if hybrid else ("separate_ratios", "separate_actors")
         return super().unused_settings(problem) | dict.fromkeys(apart, "the task's actions are not hybrid")
 

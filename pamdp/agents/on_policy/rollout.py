@@ -1,6 +1,7 @@
 """The steps of one on-policy rollout, and their generalised advantage estimates (Schulman et al. 2016)."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +10,11 @@ from torch import Tensor
 
 from pamdp.compiling.kernels import copy_row, kernel
 from pamdp.limits import require_memory
-from pamdp.problem import Outcome
+from pamdp.parts.packing import Packing
+from pamdp.problem import Outcome, Picture
 
-# A row is what the policy was shown, what it chose, and these.
-# Its choice is an action, all parameters, two log-probabilities and the value.
+# A row is what the policy was shown, with four pixels to a column, then what it chose, and these.
+# Its choice is C actions, all parameters, two log-probabilities and the value.
 VALUE, REWARD, TERMINATED, ENDED, NEXT_VALUE, ADVANTAGE, TARGET = range(-7, 0)
 
 
@@ -20,7 +22,7 @@ class Steps(NamedTuple):
     """A batch: the first step of each sequence, then the second of each, and so on."""
 
     shown: Tensor  # [batch, S]
-    action: Tensor  # [batch]
+    action: Tensor  # [batch, C]
     parameters: Tensor  # [batch, P]
     log_probabilities: Tensor  # [batch, 2], when it acted
     advantage: Tensor  # [batch]
@@ -33,18 +35,28 @@ class Rollout:
     saved = ("added", "filled")
 
     def __init__(
-        self, steps: int, shown: np.ndarray, chosen: np.ndarray, batch_size: int, length: int
+        self,
+        steps: int,
+        shown: np.ndarray,
+        chosen: np.ndarray,
+        batch_size: int,
+        length: int,
+        choices: int = 1,
+        pictures: Sequence[Picture] = (),
     ) -> None:
         """A batch is made of sequences of `length` steps."""
-        self._shown, self._chosen, self._length, copies = shown, chosen, length, len(shown)
-        self._widths = [shown.shape[1], chosen.shape[1], -REWARD]
-        width = sum(self._widths)
+        self._shown, self._chosen, self._length, self._choices = shown, chosen, length, choices
+        (copies, size), self._widths = shown.shape, [shown.shape[1], chosen.shape[1], -REWARD]
+        self._packing = packing = Packing(size, pictures) if pictures else None
+        self._stored = np.zeros((copies, math.ceil(packing.size / 4)), np.float32) if packing else shown
+        width = self._stored.shape[1] + sum(self._widths[1:])
         require_memory(f"A rollout of {steps * copies:,} steps", 4 * (steps * copies + batch_size) * width)
         self.added = 0
         self.rows = np.zeros((steps, copies, width), np.float32)
         self.rewards, self.ended = self.rows[..., REWARD], self.rows[..., ENDED]
-        self.sampled = torch.zeros(batch_size, width)
-        self._sampled = self.sampled.numpy().reshape(length, -1, width)
+        self.sampled = torch.zeros(batch_size, sum(self._widths))
+        gathered = np.zeros((batch_size, width), np.float32) if packing else self.sampled.numpy()
+        self._gathered = gathered.reshape(length, -1, width)
 
     @property
     def filled(self) -> np.ndarray:
@@ -52,10 +64,12 @@ class Rollout:
 
     def add(self, outcome: Outcome) -> bool:
         """Store a step. Return whether it needs `bootstrap`, since no later row holds what it led to."""
+        if self._packing:
+            self._packing.pack(self._shown, self._stored)
         cut_short = _add(
             self.rows,
             self.added,
-            self._shown,
+            self._stored,
             self._chosen,
             outcome.reward,
             outcome.terminated,
@@ -76,19 +90,22 @@ class Rollout:
 
     def batches(self, rng: np.random.Generator, epochs: int) -> Iterator[None]:
         """Go through the sequences in a new order each epoch. Those too few to fill a batch sit it out."""
-        steps, copies, _ = self.rows.shape
-        sequences, in_batch = steps // self._length * copies, self._sampled.shape[1]
+        steps, copies, width = self.rows.shape
+        sequences, in_batch = steps // self._length * copies, self._gathered.shape[1]
         for _ in range(epochs):
             order = np.arange(sequences) if sequences == in_batch else rng.permutation(sequences)
             for first in range(0, sequences - in_batch + 1, in_batch):
-                _gather(self.rows, order, first, self._sampled)
+                _gather(self.rows, order, first, self._gathered)
+                if self._packing:
+                    rows, out, size = self._gathered.reshape(-1, width), self.sampled.numpy(), self._widths[0]
+                    self._packing.unpack(rows, out[:, :size])
+                    out[:, size:] = rows[:, self._stored.shape[1] :]
                 yield
 
     def columns(self, rows: Tensor) -> Steps:
         shown, chosen, _ = rows.split(self._widths, 1)
-        return Steps(
-            shown, chosen[:, 0], chosen[:, 1:-3], chosen[:, -3:-1], rows[:, ADVANTAGE], rows[:, TARGET]
-        )
+        action, parameters = chosen[:, : self._choices], chosen[:, self._choices : -3]
+        return Steps(shown, action, parameters, chosen[:, -3:-1], rows[:, ADVANTAGE], rows[:, TARGET])
 
 
 @kernel
