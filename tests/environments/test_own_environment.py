@@ -170,7 +170,7 @@ def changed(reset=None, step=None, **attributes):
         (lambda: changed(reset=lambda start: (start[0], {"action_mask": [0, 0]})), {}, "allows nothing"),
         (lambda: changed(reset=lambda start: (start[0], {"action_mask": [1]})), {}, r"shape \(2,\)"),
         (lambda: changed(observation_space=Sequence(Discrete(2))), {}, "Declare observations"),
-        (lambda: changed(possible_agents=["a", "b"]), {}, "Multi-agent"),
+        (lambda: changed(possible_agents=["a", "b"]), {}, "as a PettingZoo ParallelEnv"),
         (lambda: 3, {}, "not int"),
         (VectorWrapper(SyncVectorEnv([Corridor] * 2)), {}, "num_envs=1"),
         (VectorWrapper(gymnasium.make_vec("CartPole-v1", 2)), {}, "cannot restart one copy"),
@@ -224,3 +224,11 @@ def test_a_run_is_not_resumed_on_another_factory(tmp_path):
 def test_a_budget_too_short_to_learn_gets_a_notice(agent, tmp_path, caplog):
     pamdp.train(agent, "platform", steps=8, out=tmp_path, **BRIEF)
     assert "ended before learning began" in caplog.text
+
+
+def test_a_value_that_is_not_finite_in_the_trial_is_bad_input():
+    def spoiled():
+        return gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda _: np.nan)
+
+    with pytest.raises(pamdp.InputError, match="reward is not finite: nan"):
+        examine(find_task(spoiled, typed=True))
