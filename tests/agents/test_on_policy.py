@@ -14,6 +14,7 @@ import pamdp
 from pamdp.agents.lookup import find_agent
 from pamdp.agents.on_policy.base import Coefficients
 from pamdp.agents.on_policy.distribution import Hybrid
+from pamdp.agents.on_policy.options import Options, choices_of
 from pamdp.agents.on_policy.rollout import ADVANTAGE, TARGET, VALUE, Rollout
 from pamdp.compiling.compiler import Compiler
 from pamdp.parts.networks import Builder
@@ -21,12 +22,14 @@ from pamdp.parts.normalising import ObservationScaler, RewardScaler
 from pamdp.problem import Outcome, Problem
 from pamdp_envs.actions import ActionLayout, ActionSpace
 
-SHORT = {"layers": (16,), "rollout_steps": 16, "batch_size": 16, "epochs": 2}
 NORMALISED = {"normalise_observations": True, "normalise_rewards": True}
 UNSCALED = dict.fromkeys(NORMALISED, False)
+PLAIN = UNSCALED | {"activation": "tanh", "initial_std": 1}  # as the tests' own arithmetic has it
+SHORT = PLAIN | {"layers": (16,), "rollout_steps": 16, "batch_size": 16, "epochs": 2}
 LSTM = {"lstm_size": 6, "sequence_length": 4}
 FROZEN = {"learning_rate_actor": 0, "learning_rate_critic": 0}
 COUNTER, BANDIT, RECALL = "toy_envs:Counter-v0", "toy_envs:Bandit-v0", "memory_envs:Recall-v0"
+DOT = "picture_envs:Dot-v0"
 GOAL_OWNER = torch.tensor([0, 0, 1, 2])
 
 
@@ -108,17 +111,19 @@ def test_the_loss_by_hand(separate_ratios, expected):
 
 
 def test_only_the_chosen_actions_parameters_count():
+    actions = ActionLayout.of(ActionSpace({"a": [(0, 1), (0, 1)], "b": [(0, 1)], "c": []}))
+    problem = Problem(-np.ones(2), np.ones(2), actions)
     logits, log_std = torch.tensor([[1.0, 2, 1]] * 3).log(), torch.tensor([1, 2, 0.5]).log()
-    policy = Hybrid.of(logits, torch.zeros(3, 3), log_std, torch.tensor([0, 0, 1]), None)
-    found = policy.log_probabilities(torch.arange(3), torch.tensor([[1.0, 4, 1.5]] * 3)).exp()
+    policy = Hybrid.of(logits, torch.zeros(3, 3), log_std, Options(choices_of(problem)), None)
+    found = policy.log_probabilities(torch.arange(3)[:, None], torch.tensor([[1.0, 4, 1.5]] * 3)).exp()
     bell = 1 / math.sqrt(2 * math.pi)
     expected = [[0.25, bell**2 / 2 * math.exp(-0.5 - 2)], [0.5, 2 * bell * math.exp(-4.5)], [0.25, 1]]
     torch.testing.assert_close(found, torch.tensor(expected))
-    assert policy.entropy(torch.arange(3))[2].item() == pytest.approx(1.5 * math.log(2))
+    assert policy.entropy(torch.arange(3)[:, None])[2].item() == pytest.approx(1.5 * math.log(2))
 
 
 def test_samples_follow_the_policy_and_are_not_clipped():
-    agent, envs = make_agent("h-ppo", "platform", **SHORT, num_envs=4000, initial_std=2)
+    agent, envs = make_agent("h-ppo", "platform", **SHORT | {"initial_std": 2}, num_envs=4000)
     weights(agent)[1][-1].copy_(torch.tensor([0, math.log(3), math.log(6), -1, 0, 1]))
     action, parameters = agent.act(envs.observation, envs.mask)
     np.testing.assert_allclose(np.bincount(action) / 4000, [0.1, 0.3, 0.6], atol=0.03)
@@ -169,7 +174,7 @@ def check_updates(name, compiled, **options):
     """Follow an agent's updates on Goal with a plain rendering of its paper."""
     rates = {"learning_rate_actor": 0.02, "learning_rate_critic": 0.01}
     common = {"layers": (16, 16), "num_envs": 4, "rollout_steps": 8, "entropy_weight": 0.05, "clip_grad": 0.3}
-    agent, envs = make_agent(name, "goal", compiled, **common | rates | options)
+    agent, envs = make_agent(name, "goal", compiled, **PLAIN | common | rates | options)
     agent, settings = getattr(learner := agent, "learner", agent), agent.settings
     groups = [[value.clone().requires_grad_() for value in group] for group in weights(agent)]
     each_rate = [
@@ -257,7 +262,7 @@ def test_actor_critic_steps_along_the_td_error():
 
 def test_the_lstm_is_torchs_and_forgets_at_a_start():
     network, rng = (
-        make_agent("h-ppo", BANDIT, layers=(4,), lstm_size=3)[0].networks.networks[-1],
+        make_agent("h-ppo", BANDIT, layers=(4,), lstm_size=3, **PLAIN)[0].networks.networks[-1],
         np.random.default_rng(0),
     )
     first, first_bias, gates, bias, last, last_bias = network.parameters()
@@ -437,6 +442,24 @@ def test_h_ppo_finds_the_best_action_and_its_parameter(tmp_path):
     run = pamdp.train("h-ppo", BANDIT, steps=4000, learning_rate_actor=0.01, out=tmp_path, **options | BRIEF)
     action, parameters = run.policy()(np.zeros(2))
     assert (action, parameters[1][0]) == (1, pytest.approx(6.5, abs=0.7))
+
+
+def test_a_rollout_keeps_pixels_as_bytes_and_gives_back_what_was_shown():
+    agent, envs = make_agent("h-ppo", DOT, **SHORT | NORMALISED | LSTM | FROZEN, clip_range=1e-5)
+    seen = []
+    for _ in range(16):
+        seen.append(envs.observation[0, 1:193].copy())
+        play(agent, envs, 1)
+    pixels = agent.rollout.sampled[:, 1:193].numpy()
+    np.testing.assert_allclose(np.unique(pixels, axis=0), np.unique(seen, axis=0), atol=1e-6)
+    assert agent.rollout.rows[0, 0].nbytes == 192 + 4 * (agent.rollout.sampled.shape[1] - 192)
+    assert gauges(agent)["clip_fraction_max"] == 0
+
+
+def test_h_ppo_learns_from_a_picture(tmp_path):
+    options = {"num_envs": 16, "rollout_steps": 8, "batch_size": 64, "learning_rate_actor": 1e-3}
+    run = pamdp.train("h-ppo", DOT, steps=3000, out=tmp_path, **options | BRIEF)
+    assert run.scores["return"][0] > 0.2  # under 0 without the picture
 
 
 def test_h_ppo_beats_chance_on_platform(tmp_path):

@@ -13,7 +13,7 @@ from pamdp.agents.on_policy.base import Coefficients, OnPolicyAgent, RolloutSett
 from pamdp.errors import InputError
 from pamdp.parts.optimiser import Report
 from pamdp.problem import Problem
-from pamdp.settings import Count, Natural, Positive, setting
+from pamdp.settings import Count, Natural, Positive, defaults, setting
 
 LARGEST_LOG_RATIO = 20.0  # keeps the ratio of two narrow Gaussians finite
 
@@ -71,6 +71,15 @@ class PPO(Relaxed):
 
 
 @dataclass(frozen=True, kw_only=True)
+@defaults(
+    activation="relu",
+    normalise_observations=True,
+    normalise_rewards=True,
+    learning_rate_critic=1e-3,
+    initial_std=0.6,
+    epochs=5,
+    batch_size=256,
+)
 class HPPOSettings(PPOSettings):
     separate_ratios: bool = setting(
         False, "Clip the choice's ratio and the parameters' apart, and add the losses."
