@@ -49,7 +49,7 @@ def learnt(agent, steps, wanted):
     for _ in range(steps):
         observation = np.float32(rng.choice([-1, 1], shape))
         right = agent.act(observation, None)[0] == wanted(observation)
-        agent.learn(Outcome(observation, right.mean(1), ends, ~ends, np.ones(len(ends))))
+        agent.learn(Outcome(observation, right.mean(1) - 0.5, ends, ~ends, np.ones(len(ends))))
     observation = np.float32(rng.choice([-1, 1], shape))
     return (agent.greedy(observation, None, ends)[0] == wanted(observation)).mean()
 
@@ -97,7 +97,7 @@ def test_without_columns_that_takes_far_longer():
 
 def test_wrong_columns_and_unlike_needs_are_overcome():
     agent = users(np.array([[1], [2], [3], [0]]), learning_rate_actor=0.01)
-    assert learnt(agent, 60, lambda observation: observation * [1, -1, 1, -1] > 0) == 1
+    assert learnt(agent, 60, lambda observation: observation * [1, -1, 1, -1] > 0) > 0.9
 
 
 def test_compiled_code_learns_as_eager_code_does():

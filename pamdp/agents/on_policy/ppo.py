@@ -76,6 +76,7 @@ class PPO(Relaxed):
     normalise_observations=True,
     normalise_rewards=True,
     learning_rate_critic=1e-3,
+    entropy_weight=0.01,
     initial_std=0.6,
     epochs=5,
     batch_size=256,
