@@ -13,7 +13,7 @@ from pamdp.agents.on_policy.base import Coefficients, OnPolicyAgent, RolloutSett
 from pamdp.errors import InputError
 from pamdp.parts.optimiser import Report
 from pamdp.problem import Problem
-from pamdp.settings import Count, Natural, Positive, setting
+from pamdp.settings import Count, Natural, Positive, defaults, setting
 
 LARGEST_LOG_RATIO = 20.0  # keeps the ratio of two narrow Gaussians finite
 
@@ -71,6 +71,16 @@ class PPO(Relaxed):
 
 
 @dataclass(frozen=True, kw_only=True)
+@defaults(
+    activation="relu",
+    normalise_observations=True,
+    normalise_rewards=True,
+    learning_rate_critic=1e-3,
+    entropy_weight=0.01,
+    initial_std=0.6,
+    epochs=5,
+    batch_size=256,
+)
 class HPPOSettings(PPOSettings):
     separate_ratios: bool = setting(
         False, "Clip the choice's ratio and the parameters' apart, and add the losses."
@@ -88,10 +98,11 @@ class HPPO(PPOLearner):
 
     settings_class = HPPOSettings
     settings: HPPOSettings
+    many_choices = True
 
     @classmethod
     def unused_settings(cls, problem: Problem) -> dict[str, str]:
-        hybrid = problem.actions.count > 1 and problem.parameter_size
+        hybrid = problem.mask_size > 1 and problem.parameter_size
         apart = () if hybrid else ("separate_ratios", "separate_actors")
         return super().unused_settings(problem) | dict.fromkeys(apart, "the task's actions are not hybrid")
 
