@@ -108,7 +108,7 @@ class CellRun:
         return manifest, moving
 
     def _choices(self, manifest: Manifest) -> dict[str, Any]:
-        """Return all that decides a run's figures. Settings added since it was made take their defaults."""
+        """Return all that decides a run's figures. Settings added since it was made take former values."""
         choices: dict[str, Any] = {
             "agent": manifest.agent,
             "learner": manifest.learner,
@@ -116,7 +116,8 @@ class CellRun:
             "env_args": encoded(manifest.env_args),
             "budget": str(manifest.budget),
         }
-        choices |= {entry.name: entry.default for entry in fields(self.setup.settings)} | manifest.settings
+        choices |= {entry.name: entry.default for entry in fields(self.setup.settings)}
+        choices |= {**self.setup.settings.formerly, **manifest.settings}
         for part in (manifest.env_settings, manifest.schedule):
             choices |= asdict(part)
         # A trial's measurements may vary, and the stored ones then hold for all the cell's seeds.
