@@ -17,6 +17,7 @@ USUAL_CAPACITY, USUAL_BYTES = 500_000, 10**9
 USUAL_BATCH, LEAST_BATCH, BATCH_LEVELS = 128, 16, 2560
 LEAST_WINDOW = 20_000
 LATER_STEPS = 32
+TRIES, IGNORED = 20, 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +101,7 @@ class GreedyChains(Transitions):
             self.gamma,
             -self.limit or -np.inf,
             penalties,
+            -np.inf if penalties or not self.limit else -IGNORED * self.limit,
             self._follows,
             self._outcome_start,
             self._gathered,
@@ -135,6 +137,7 @@ def _gather_chains(
     gamma: float,
     least_reward: float,
     penalties: bool,
+    ignored: float,
     follows: int,
     outcome_start: int,
     batch: np.ndarray,
@@ -142,6 +145,10 @@ def _gather_chains(
     """Fill each row of `batch` from a chain's first row, and from `outcome_start` on from its last."""
     for index in range(len(draws)):
         place = added - window + int(draws[index] * window)
+        for _ in range(TRIES):
+            if rows[place % len(rows), REWARD] >= ignored:
+                break
+            place = added - window + (place * 7919 + 1) % window
         first = last = rows[place % len(rows)]
         reward, discount = np.float32(0), np.float32(1)
         for _ in range(longest):
@@ -150,7 +157,12 @@ def _gather_chains(
             reward += discount * (last[REWARD] - ordinary if penalties else ordinary)
             discount *= np.float32(gamma if last[DISCOUNT] else 0)
             place += copies
-            if place >= added or not discount or not rows[place % len(rows), follows]:
+            if (
+                place >= added
+                or not discount
+                or not rows[place % len(rows), follows]
+                or rows[place % len(rows), REWARD] < ignored
+            ):
                 break
         row = batch[index]
         for column in range(outcome_start):
