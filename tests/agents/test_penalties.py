@@ -40,21 +40,22 @@ def test_only_huge_penalties_are_set_apart(env, apart):
     assert 0.5 < agent.replay.limit < 10 if apart else agent.replay.limit == 0
 
 
-def test_the_two_parts_of_a_reward_add_up_to_it():
+def test_each_network_is_given_its_own_part_of_the_rewards():
     agent, envs = make_agent(
-        "sequential-q", Gamble, layers=(4,), initial_memory_threshold=10**6, batch_size=999
+        "sequential-q", Gamble, layers=(4,), initial_memory_threshold=10**6, batch_size=4000
     )
     play(agent, envs, 33)
     replay, parts = agent.replay, []
     for penalties in (False, True):
         replay.sample(np.random.default_rng(0), penalties)
-        parts.append(replay.columns(replay.sampled).reward.numpy().copy())
-    assert parts[0].min() == -replay.limit and set((parts[0] + parts[1]).round(1)) == {-1000, -999, 0, 0.5, 1}
+        parts.append(set(replay.columns(replay.sampled).reward.tolist()))
+    assert replay.limit == 2.5  # five times the lower quartile of 0.5s and 1s
+    assert parts == [{0, 0.5, 1}, {0, -1000 + 2.5, -999 + 2.5}]
 
 
 def test_it_takes_a_safe_prize_and_no_rare_risk(tmp_path):
     run = pamdp.train("auto", Gamble, steps=8000, out=tmp_path, **SMALL)
-    policy = pamdp.load(tmp_path).policy(env=Gamble)
+    policy = run.policy()
     assert [policy(np.array(state, float))[0] for state in [(0, 0), (1, 0), (0, 1), (1, 1)]] == [0, 1, 0, 0]
     assert run.scores["return"].item() >= 0.5
 

@@ -36,7 +36,7 @@ from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Natural, NonNegative, Positive, Rate, Share, setting
 
 RISK_SPEED, RISK_START = 10, 2.0  # its advantages must be steep, and its logit starts at a risk of 2%
-BOLDNESS = 0.03  # the weight of risks while training, so that it keeps learning where the edge is
+BOLDNESS = 0.01  # the weight of risks while training, so that it keeps learning where the edge is
 TIMED_TAU = 3  # times tau, where episodes are timed and values must travel their whole length
 LEAST_RANGE = 1e-30  # of the targets, which may all be equal
 
@@ -55,7 +55,7 @@ class SequentialQSettings(CurveSettings, ChainSettings, NoiseSettings):
         0.1, "The greedy policy averages the weights over about this share of the run."
     )
     penalty_ratio: NonNegative = setting(
-        30.0, "Penalties this many times beyond the ordinary rewards get a network of their own; 0 is never."
+        100.0, "Penalties this many times beyond the ordinary rewards get a network of their own; 0 is never."
     )
 
     formerly: ClassVar[Mapping[str, Any]] = {"penalty_ratio": 0}
@@ -191,12 +191,8 @@ class SequentialQ(DeepAgent):
         if self.horizon:
             self._follow(self.horizon, outcome)
         replay.add_step(self._observation, self._allowed, self._choice, self.exploration.explores, outcome)
-        if settings.penalty_ratio and not replay.limit:
-            replay.limit = self.penalties.limit(outcome.reward)
-            if replay.limit:
-                self._pace_targets()
-                if self.learner.bounds[0] < -settings.penalty_ratio * replay.limit:
-                    self._forget_bounds()
+        if settings.penalty_ratio:
+            self._set_penalties_apart(outcome)
         if replay.added >= settings.initial_memory_threshold:
             for _ in range(updates_between(before, replay.added, settings.update_ratio)):
                 for part, update in enumerate(self._calls().updates):
@@ -238,12 +234,20 @@ class SequentialQ(DeepAgent):
     def _follow(self, horizon: Horizon, outcome: Outcome) -> None:
         replay, settings, was_myopic, was_timed = self.replay, self.settings, horizon.myopic, horizon.timed
         horizon.note(self.exploration.random, self._allowed, outcome)
-        replay.gamma, replay.n_step = horizon.gamma, int(min(horizon.longest_chain, settings.n_step))
+        replay.gamma, replay.n_step = horizon.gamma, settings.n_step if horizon.needs_chains else 1
         self.gauges.record("gamma", replay.gamma)
         if horizon.myopic and not was_myopic:
             self._forget_bounds()
         if horizon.timed != was_timed:
             self._pace_targets()
+
+    def _set_penalties_apart(self, outcome: Outcome) -> None:
+        replay, before = self.replay, self.replay.limit
+        replay.limit = self.penalties.limit(outcome.reward)
+        if replay.limit and not before:
+            self._pace_targets()
+            if self.learner.bounds[0] < -self.settings.penalty_ratio * replay.limit:
+                self._forget_bounds()
 
     def _pace_targets(self) -> None:
         tau = self.settings.tau * (TIMED_TAU if self.horizon and self.horizon.timed else 1)

@@ -13,7 +13,6 @@ from pamdp.problem import USUAL_GAMMA, Outcome, Problem
 
 USUAL_HORIZON = 100  # 1 / (1 − USUAL_GAMMA)
 EPISODES_AHEAD = 10  # so that a reward at an episode's end keeps nine tenths of its worth
-SHORT_CHAIN = 3
 REVIEW_STEPS, TRIAL_STEPS = 1000, 2000  # random steps between tests, and the most in one
 MOST_COLUMNS = 5000  # beyond them, actions are taken to matter
 LEAST_EVENTS = 30  # a column that changes less often is too quiet to tell
@@ -62,9 +61,9 @@ class Horizon:
         return 0.0 if self.myopic else 1 - 1 / ahead if ahead > USUAL_HORIZON else USUAL_GAMMA
 
     @property
-    def longest_chain(self) -> float:
-        """In a short episode that nothing can end early, a long chain adds more noise than news."""
-        return SHORT_CHAIN if self.timed and self.shortest <= USUAL_HORIZON else math.inf
+    def needs_chains(self) -> bool:
+        """In a short episode that nothing can end early, a chain adds more noise than news."""
+        return not self.timed or self.shortest > USUAL_HORIZON
 
     def _review(self) -> None:
         problem, replay = self._problem, self._replay

@@ -21,6 +21,8 @@ class Penalties:
         """Take in the step that the replay just did. Return the cost beyond which penalties lie, or 0."""
         added, listed = self._replay.added, rewards.tolist()
         lowest, self.highest = min(listed), max(self.highest, *listed)
+        if self._replay.limit:  # a prize may yet show that the penalties are nothing special
+            return max(self._replay.limit, self.highest)
         is_due = added >= 2 * self.reviewed or (lowest < self.lowest and added >= FIRST_REVIEW)
         self.lowest = min(lowest, self.lowest)
         if is_due:

@@ -17,7 +17,7 @@ USUAL_CAPACITY, USUAL_BYTES = 500_000, 10**9
 USUAL_BATCH, LEAST_BATCH, BATCH_LEVELS = 128, 16, 2560
 LEAST_WINDOW = 20_000
 LATER_STEPS = 32
-TRIES, IGNORED = 20, 30
+HIDDEN = 30  # times `limit`: chains leave out steps that cost more, so ordinary values have no cliff
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +101,6 @@ class GreedyChains(Transitions):
             self.gamma,
             -self.limit or -np.inf,
             penalties,
-            -np.inf if penalties or not self.limit else -IGNORED * self.limit,
             self._follows,
             self._outcome_start,
             self._gathered,
@@ -109,9 +108,8 @@ class GreedyChains(Transitions):
         self.unpacked(self._gathered, self._sampled)
 
     def newest_rewards(self, count: int) -> np.ndarray:
-        return self.rows[
-            np.arange(self.added - min(count, len(self.filled)), self.added) % len(self.rows), REWARD
-        ]
+        places = np.arange(self.added - min(count, len(self.filled)), self.added)
+        return self.rows[places % len(self.rows), REWARD]
 
     def steps(self, places: np.ndarray) -> tuple[Batch, np.ndarray]:
         """Return single steps by their numbers, and for each the next reward and the sum of a few more."""
@@ -137,33 +135,28 @@ def _gather_chains(
     gamma: float,
     least_reward: float,
     penalties: bool,
-    ignored: float,
     follows: int,
     outcome_start: int,
     batch: np.ndarray,
 ) -> None:
     """Fill each row of `batch` from a chain's first row, and from `outcome_start` on from its last."""
+    hidden = -np.inf if penalties else HIDDEN * least_reward
     for index in range(len(draws)):
         place = added - window + int(draws[index] * window)
-        for _ in range(TRIES):
-            if rows[place % len(rows), REWARD] >= ignored:
-                break
-            place = added - window + (place * 7919 + 1) % window
+        while rows[place % len(rows), REWARD] < hidden and place + 1 < added:
+            place += 1
         first = last = rows[place % len(rows)]
         reward, discount = np.float32(0), np.float32(1)
-        for _ in range(longest):
-            last = rows[place % len(rows)]
+        for length in range(1, longest + 1):
             ordinary = max(last[REWARD], np.float32(least_reward))
             reward += discount * (last[REWARD] - ordinary if penalties else ordinary)
             discount *= np.float32(gamma if last[DISCOUNT] else 0)
             place += copies
-            if (
-                place >= added
-                or not discount
-                or not rows[place % len(rows), follows]
-                or rows[place % len(rows), REWARD] < ignored
-            ):
+            following = rows[place % len(rows)]
+            goes_on = length < longest and place < added and discount > 0 and following[follows] > 0
+            if not goes_on or following[REWARD] < hidden:
                 break
+            last = following
         row = batch[index]
         for column in range(outcome_start):
             row[column] = first[column]
