@@ -59,9 +59,9 @@ def test_the_benchmarks_keep_it(task):
     assert found(task, 1100) == 0.99
 
 
-@pytest.mark.parametrize(("env", "length"), [(Granary, 160), (Inventory, 100)])
-def test_the_end_of_a_timed_episode_keeps_nine_tenths_of_its_worth(env, length):
-    assert found(env, 8 * length + 8, num_envs=8) ** length == pytest.approx(0.9, abs=0.01)
+@pytest.mark.parametrize(("env", "length", "kept"), [(Granary, 160, 0.99), (Inventory, 100, 0.9)])
+def test_the_end_of_a_timed_episode_keeps_most_of_its_worth(env, length, kept):
+    assert found(env, 8 * length + 8, num_envs=8) ** length == pytest.approx(kept, abs=0.005)
 
 
 def test_a_chosen_discount_stays():

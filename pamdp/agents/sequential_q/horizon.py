@@ -12,7 +12,7 @@ from pamdp.agents.sequential_q.replay import GreedyChains
 from pamdp.problem import USUAL_GAMMA, Outcome, Problem
 
 USUAL_HORIZON = 100  # 1 / (1 − USUAL_GAMMA)
-EPISODES_AHEAD = 10  # so that a reward at an episode's end keeps nine tenths of its worth
+EPISODES_AHEAD = (10, 100)  # fewer if episodes are cut off, since values then grow with the horizon
 REVIEW_STEPS, TRIAL_STEPS = 1000, 2000  # random steps between tests, and the most in one
 MOST_COLUMNS = 5000  # beyond them, actions are taken to matter
 LEAST_EVENTS = 30  # a column that changes less often is too quiet to tell
@@ -22,11 +22,12 @@ DOUBT, CERTAINTY = 1e-3, 1e-12  # p-values
 class Horizon:
     """Where a clock ends all episodes, haste gains nothing, so the discount can be slight."""
 
-    saved = ("shortest", "longest", "myopic", "settled", "count", "places", "masks")
+    saved = ("shortest", "longest", "terminates", "myopic", "settled", "count", "places", "masks")
 
     def __init__(self, problem: Problem, replay: GreedyChains) -> None:
         self._problem, self._replay = problem, replay
         self.shortest = self.longest = 0  # of the episodes that have ended
+        self.terminates = False
         self.myopic = False  # whether actions seem to affect only their own reward
         self.settled = bool(problem.pictures) or problem.observation_size + problem.mask_size > MOST_COLUMNS
         self.count, kept = 0, TRIAL_STEPS * (not self.settled)  # of random steps
@@ -42,6 +43,7 @@ class Horizon:
             lengths = replay.ages[outcome.terminated | outcome.truncated] + 1
             self.shortest = int(lengths.min(initial=self.shortest or lengths[0]))
             self.longest = int(lengths.max(initial=self.longest))
+            self.terminates |= bool(outcome.terminated.any())
         if not self.settled:
             copies, before = np.flatnonzero(random), self.count
             self.count += len(copies)
@@ -57,7 +59,9 @@ class Horizon:
 
     @property
     def gamma(self) -> float:
-        ahead = EPISODES_AHEAD * self.shortest * (self.timed or self.shortest > USUAL_HORIZON)
+        ahead = (
+            EPISODES_AHEAD[self.terminates] * self.shortest * (self.timed or self.shortest > USUAL_HORIZON)
+        )
         return 0.0 if self.myopic else 1 - 1 / ahead if ahead > USUAL_HORIZON else USUAL_GAMMA
 
     @property
