@@ -39,9 +39,11 @@ def like_entities(actions: ChoiceTranslator, observations: ObservationLayout) ->
     taken = _Actions(actions.space, parts, names)
     seen = _Observations(observations.space, _columns(observations), names)
 
+    # An integer Box may hold switches, fixed values or amounts, and those are not alike.
+    values = np.pad(actions.sizes, (0, size - choice_count))
     best, elements, columns = 0.0, np.zeros((0, 0), int), np.zeros((0, 0), int)
     for count in sorted(taken.counts(), reverse=True):
-        own = taken.blocks(count)
+        own = [block for block in taken.blocks(count) if not np.ptp(values[block.elements], axis=0).any()]
         described = seen.blocks(count) if own else []
         score = taken.explained(own) + seen.explained(described)
         # A Box's size alone is no sign of entities.

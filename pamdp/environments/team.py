@@ -61,7 +61,7 @@ class Team(gymnasium.Env):
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[ByAgent, dict[str, Any]]:
         observations, infos = self._env.reset(seed=seed, options=options)
-        self._live = list(self._env.agents)
+        self._live, self._last = list(self._env.agents), observations
         return self._shown(self._live, observations, infos)
 
     def step(self, action: ByAgent) -> tuple[ByAgent, float, bool, bool, dict[str, Any]]:
@@ -76,7 +76,9 @@ class Team(gymnasium.Env):
         shown = self._live or [
             agent for agent in acting if truncated.get(agent) and not terminated.get(agent)
         ]
-        observation, info = self._shown(shown, observations, infos)
+        # Some environments show nothing once all have left. The observations before then stand in.
+        self._last = observations if self._live else {**self._last, **observations}
+        observation, info = self._shown(shown, self._last, infos)
         return observation, sum(rewards.values()), not shown, bool(shown and not self._live), info
 
     def render(self) -> Any:

@@ -36,7 +36,7 @@ from pamdp.problem import Mask, Outcome, Problem
 from pamdp.settings import Natural, NonNegative, Positive, Rate, Share, setting
 
 RISK_SPEED, RISK_START = 10, 2.0  # its advantages must be steep, and its logit starts at a risk of 2%
-BOLDNESS = 0.01  # the weight of risks while training, so that it keeps learning where the edge is
+BOLDNESS = 0.03  # the weight of risks while training, so that it keeps learning where the edge is
 TIMED_TAU = 3  # times tau, where episodes are timed and values must travel their whole length
 LEAST_RANGE = 1e-30  # of the targets, which may all be equal
 

@@ -12,7 +12,7 @@ from pamdp.agents.sequential_q.replay import GreedyChains
 from pamdp.problem import USUAL_GAMMA, Outcome, Problem
 
 USUAL_HORIZON = 100  # 1 / (1 − USUAL_GAMMA)
-EPISODES_AHEAD = (10, 100)  # fewer if episodes are cut off, since values then grow with the horizon
+EPISODES_AHEAD = (10, 100)  # the more only if they are long and terminate, or values would grow as much
 REVIEW_STEPS, TRIAL_STEPS = 1000, 2000  # random steps between tests, and the most in one
 MOST_COLUMNS = 5000  # beyond them, actions are taken to matter
 LEAST_EVENTS = 30  # a column that changes less often is too quiet to tell
@@ -59,9 +59,8 @@ class Horizon:
 
     @property
     def gamma(self) -> float:
-        ahead = (
-            EPISODES_AHEAD[self.terminates] * self.shortest * (self.timed or self.shortest > USUAL_HORIZON)
-        )
+        is_long = self.shortest > USUAL_HORIZON
+        ahead = EPISODES_AHEAD[is_long and self.terminates] * self.shortest * (is_long or self.timed)
         return 0.0 if self.myopic else 1 - 1 / ahead if ahead > USUAL_HORIZON else USUAL_GAMMA
 
     @property

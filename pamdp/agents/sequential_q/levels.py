@@ -296,14 +296,14 @@ class Progress(NamedTuple):
 
 
 def _begin(critics: Sequence[Critic], progress: Sequence[Progress], counter: Tensor, sheet: Sheet) -> None:
-    counter.zero_()
+    zeroed = [counter]
     for critic, (logit, states, heard) in zip(critics, progress, strict=True):
         output = critic.network(sheet.seen, sheet.mask)
         logit.copy_(output.best[:, None])
         states.copy_(output.states())
-        for sums in heard:
-            sums.everyone.zero_()
-            sums.own.zero_()
+        zeroed += [part for sums in heard for part in sums]
+    for values in zeroed:
+        values.copy_(torch.zeros_like(values))  # a batch of seeds would warn at every `zero_`
 
 
 def _stepper(number: int) -> Callable[..., None]:
