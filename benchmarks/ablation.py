@@ -22,11 +22,11 @@ class Ridge(gymnasium.Env):
     """One step, with three actions of six parameters. The context sets the best action and its best point.
 
     The reward is 1 there, and falls as a Gaussian whose axes are oblique and differ `narrowing` times
-    in width. A first parameter above 0.9 costs `penalty`. With an `offset`, observations are far from 0.
+    in width. With an `offset`, observations are far from 0.
     """
 
-    def __init__(self, narrowing=4, penalty=0, offset=0):
-        self.penalty, self.offset, bound = penalty, offset, np.inf if offset else 1
+    def __init__(self, narrowing=4, offset=0):
+        self.offset, bound = offset, np.inf if offset else 1
         self.action_space = ActionSpace({name: [(-1, 1)] * SIZE for name in "abc"})
         self.observation_space = gymnasium.spaces.Box(-bound, bound, (3,), np.float64)
         rng = np.random.default_rng(1)
@@ -44,7 +44,7 @@ class Ridge(gymnasium.Env):
         choice, parameters = action
         miss = self.axes @ (parameters[choice] - self.slopes[choice] @ self.context - self.centres[choice])
         height = 1 if choice == int(1.5 * (self.context[0] + 1)) else 0.6
-        reward = height * np.exp(-miss @ miss) - self.penalty * (parameters[choice][0] > 0.9)
+        reward = height * np.exp(-miss @ miss)
         return self.context + self.offset, reward, True, False, {}
 
 
@@ -75,7 +75,6 @@ TASKS = {
     "Platform": ("platform", 100_000, range(4), "success"),
     "ridge": (Ridge, 30_000, range(2), "return"),
     "narrow": (partial(Ridge, narrowing=16), 60_000, range(3), "return"),
-    "penalty": (partial(Ridge, penalty=1000), 60_000, range(3), "return"),
     "offset": (partial(Ridge, offset=100), 60_000, range(3), "return"),
 }
 PARTS = {

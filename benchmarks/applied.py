@@ -30,7 +30,7 @@ CASES = {
     "microgrid": (Microgrid, 100_000),
     "inventory": (Inventory, 100_000),
     "crane": (Crane, 300_000),
-    "granary": (Granary, 300_000),
+    "granary": (Granary, 1_000_000),
     "courier": (Courier, 100_000),
     "mooring": (Mooring, 100_000),
 }
