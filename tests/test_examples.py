@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from examples.channels import Channels
 from examples.courier import Courier
+from examples.crane import Crane
+from examples.granary import Granary
 from examples.inventory import Inventory
 from examples.microgrid import Microgrid
 from examples.mooring import Mooring
@@ -29,6 +32,7 @@ def mean_return(env, policy, episodes=200):
     [
         (Offloading(), 2, -18.96, -16.98),
         (Offloading(10, 4), 2, -19.51, -16.95),
+        (Channels(), 1, 2.2, 19.7),
         (Microgrid(), 2, -26.29, -25.9),
         (Inventory(), 0, -3903, -3718),
     ],
@@ -36,6 +40,11 @@ def mean_return(env, policy, episodes=200):
 def test_the_rule_and_the_optimum(env, digits, rule, optimal):
     assert round(mean_return(env, lambda seen: env.rule(seen[-1])), digits) == rule
     assert round(mean_return(env, lambda seen: env.optimal(seen[-1])), digits) == optimal
+
+
+@pytest.mark.parametrize(("env", "optimum", "error"), [(Crane(), 13.33, 0.15), (Granary(), 1.25, 0.3)])
+def test_an_optimum_that_is_known_in_closed_form(env, optimum, error):
+    assert mean_return(env, lambda seen: env.optimal(seen[-1])) == pytest.approx(optimum, abs=error)
 
 
 def test_mooring():

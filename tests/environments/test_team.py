@@ -47,6 +47,19 @@ def test_an_episode_pays_the_sum_until_no_one_is_left(cut_off):
     ]
 
 
+def test_the_observations_before_stand_in_where_the_last_step_shows_none():
+    class Silent(Shifts):
+        def step(self, actions):
+            observations, *results = super().step(actions)
+            return observations if self.agents else {}, *results
+
+    team = Team(Silent(cut_off=True))
+    steps = [team.reset(seed=0)]
+    for _ in range(4):
+        steps.append(team.step(dict.fromkeys(steps[0][0], (1, np.float32([0])))))
+    assert steps[-1][3] and np.array_equal(steps[-1][0]["late"][1], steps[-2][0]["late"][1])
+
+
 def test_the_absent_fit_any_space():
     env, steps = Shifts(None), MultiDiscrete([[2, 3]], start=[[1, 1]])
     space = Dict(a=Discrete(2, start=5), b=Tuple((steps, MultiBinary(2), Box(3, 4, (2,)))))
