@@ -70,9 +70,8 @@ def main(only, agent, seeds, jobs):
         click.echo(f"{name}: {returns.mean():.3f} ± {returns.std():.3f}, from {returns.round(3).tolist()}")
         for script in ("rule", "optimal"):
             if not memory and (policy := getattr(env := make(), script, None)):
-                click.echo(
-                    f"  {script}: {np.mean([scripted_return(env, policy, seed) for seed in range(seeds)]):.3f}"
-                )
+                mean = np.mean([scripted_return(env, policy, seed) for seed in range(seeds)])
+                click.echo(f"  {script}: {mean:.3f}")
 
 
 if __name__ == "__main__":

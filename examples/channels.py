@@ -3,7 +3,8 @@
     pamdp train auto examples.channels:Channels
 
 A radio that is alone earns log(1 + gain · power), and every radio pays for its power. Each slot is the last
-with a chance of 1 in 20, which nothing shows. Mean returns from reset seeds 0-199: `rule` 2.2, `optimal` 19.7.
+with a chance of 1 in 20, which nothing shows.
+Mean returns from reset seeds 0-199: `rule` 2.2, `optimal` 19.7.
 """
 
 from typing import Any

@@ -31,10 +31,8 @@ class Horizon:
         self.myopic = False  # whether actions seem to affect only their own reward
         self.settled = bool(problem.pictures) or problem.observation_size + problem.mask_size > MOST_COLUMNS
         self.count, kept = 0, TRIAL_STEPS * (not self.settled)  # of random steps
-        self.places, self.masks = (
-            np.zeros(kept, np.int64),
-            np.ones((kept, problem.mask_size * problem.masked), bool),
-        )
+        self.places = np.zeros(kept, np.int64)  # in the replay
+        self.masks = np.ones((kept, problem.mask_size * problem.masked), np.bool_)
 
     def note(self, random: np.ndarray, mask: np.ndarray, outcome: Outcome) -> None:
         """Take in a step, before the replay does."""

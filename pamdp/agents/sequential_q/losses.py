@@ -3,7 +3,9 @@
 Each loss is written as its gradient times the network's output, which has that gradient for less work.
 """
 
-from torch import Tensor, nn
+from typing import Any
+
+from torch import Tensor
 
 from pamdp.compiling.matmul import stored
 
@@ -21,7 +23,7 @@ def magnified_error(value: Tensor, target: Tensor, flat_slope: Tensor) -> Tensor
     return stored((value - target) * (flat_slope / (1 - value * value + LEAST_SLOPE)).clamp(min=1))
 
 
-def predicted_log_error(hidden: Tensor, layer: nn.Module) -> Tensor:
+def predicted_log_error(hidden: Tensor, layer: Any) -> Tensor:
     """Return a prediction of the size of each state's TD errors, [batch]. It trains no shared layer."""
     return (hidden.detach() * layer.weight).sum(1) + layer.bias
 
