@@ -71,6 +71,9 @@ def test_a_parameter_that_is_not_read_has_no_effect():
 def test_the_critic_with_the_wider_range_decides():
     (agent, observation), (other, _) = scrambled(MIXED, 0), scrambled(MIXED, 1)
     networks = agent.learner.average, other.learner.average
+    networks[1].load_state_dict(networks[0].state_dict())
+    for weight in (networks[1].stages[0].output, networks[1].stages[0].direct):
+        weight.neg_()  # so it likes best what the other likes least
     alone = [choose(agent, [Critic(network, torch.zeros(2))], observation)[0, :4] for network in networks]
     assert not torch.equal(*alone)
     for ranges, expected in (((1e4, 1e-4), alone[0]), ((1e-4, 1e4), alone[1])):

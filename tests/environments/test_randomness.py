@@ -38,6 +38,9 @@ def test_processes_change_nothing(source, tmp_path):
 
 
 def test_the_callers_streams_are_left_as_they_were(tmp_path):
+    for streams in list(GlobalStreams._open):  # of copies that other tests left open
+        streams.close()
+
     def draws(meanwhile):
         np.random.seed(1), random.seed(1), torch.manual_seed(1)  # noqa: NPY002
         SOURCES["numpy"](None), SOURCES["python"](None)  # each keeps a spare normal draw
