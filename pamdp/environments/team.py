@@ -131,7 +131,7 @@ def _first_only(space: Any) -> Any:
     if isinstance(space, Dict):
         return {key: _first_only(part) for key, part in space.items()}
     if isinstance(space, Tuple | MultiDiscrete) and space.shape != ():
-        return tuple(_first_only(space[index]) for index in range(len(space)))
+        return tuple(map(_first_only, space))  # type: ignore[arg-type]
     if isinstance(space, Discrete | OneOf):
         return np.eye(1, len(space) if isinstance(space, OneOf) else space.n, dtype=np.int8)[0]
     return np.zeros(space.shape, np.int8) if isinstance(space, MultiBinary) else None

@@ -49,7 +49,7 @@ def entities(actions, observations=ONE):
         (Dict({"u2": THREE, "u10": THREE}), "111000", "012012"),
         (Dict(server_0=Discrete(2), server_1=Discrete(2), power_0=ONE, power_1=upto(5)), "01 01", "00 00"),
         (Dict(channel=THREE, server=THREE), "012012", "000111"),
-        (Dict({f"u_{user}": Box(0, most, (1,), int) for user, most in enumerate((1, 5, 1))}), "-- -", "01 0"),
+        (Dict({f"u_{user}": Box(0, most, (1,), int) for user, most in enumerate((1, 5, 1))}), "01 -", "00 0"),
     ],
 )
 def test_actions(space, entity, role):
