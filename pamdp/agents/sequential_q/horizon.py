@@ -90,7 +90,7 @@ class Horizon:
 def dependence(likeness: np.ndarray, effects: np.ndarray) -> tuple[float, float]:
     """Test whether like actions had like [n, E] effects, for each column and for all at once.
 
-    This is HSIC (Gretton et al. 2008) on a centred [n, n] kernel. Return a p-value, and the fewest rows that
+    This is HSIC on a centred [n, n] kernel. Return a p-value, and the fewest rows that
     in effect make up a column's variance.
     """
     effects = effects[:, np.ptp(effects, axis=0) > 1e-5 * abs(effects).max(0)]
